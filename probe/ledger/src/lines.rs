@@ -1,0 +1,88 @@
+//! Each statement's figures, summed up from its executions.
+
+use vramlens_protocol::probe::{Device, LineFigures, Site};
+
+/// A value for each device that has one. Programs use few, so a search beats a map.
+#[derive(Clone, Default)]
+pub struct PerDevice<T>(pub Vec<(Device, T)>);
+
+impl<T: Default + Copy> PerDevice<T> {
+    pub fn at(&mut self, device: Device) -> &mut T {
+        let index = self.0.iter().position(|(known, _)| *known == device).unwrap_or_else(|| {
+            self.0.push((device, T::default()));
+            self.0.len() - 1
+        });
+        &mut self.0[index].1
+    }
+
+    pub fn get(&self, device: Device) -> T {
+        self.0.iter().find(|(known, _)| *known == device).map(|(_, value)| *value).unwrap_or_default()
+    }
+}
+
+/// What one execution has done so far.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    /// Its own allocations that are still alive.
+    pub alive: u64,
+    /// The rise over its starting level.
+    pub rise: i64,
+    /// What the garbage collector freed meanwhile.
+    pub collected: i64,
+    pub peak: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Figures {
+    allocated: u64,
+    delta: i64,
+    peak: u64,
+    pub live: u64,
+}
+
+impl Figures {
+    fn add(&mut self, tally: Tally) {
+        self.allocated = self.allocated.max(tally.alive);
+        self.delta = tally.rise + tally.collected;
+        self.peak = self.peak.max(tally.peak);
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Line {
+    pub hits: u64,
+    pub figures: PerDevice<Figures>,
+    /// Whether an execution has ended since the figures were last cleared.
+    pub has_finished: bool,
+    /// The cell run that last executed it.
+    pub run: u64,
+    pub revision: u64,
+}
+
+impl Line {
+    pub fn finish(&mut self, tallies: &PerDevice<Tally>) {
+        self.has_finished = true;
+        for (device, figures) in &mut self.figures.0 {
+            figures.add(tallies.get(*device));
+        }
+    }
+
+    /// Forgets past executions. Their blocks stay counted as long as they live.
+    pub fn clear(&mut self, revision: u64) {
+        (self.hits, self.has_finished, self.revision) = (0, false, revision);
+        for (_, figures) in &mut self.figures.0 {
+            *figures = Figures { live: figures.live, ..Figures::default() };
+        }
+    }
+
+    /// The figures as they would be if `running` ended now.
+    pub fn figures(&self, site: Site, running: Option<&PerDevice<Tally>>) -> impl Iterator<Item = LineFigures> {
+        self.figures.0.iter().map(move |&(device, mut figures)| {
+            if let Some(tallies) = running {
+                figures.add(tallies.get(device));
+            }
+            let Figures { allocated, delta, peak, live } = figures;
+            LineFigures { site, device, hits: self.hits, allocated, delta, peak, live }
+        })
+    }
+}

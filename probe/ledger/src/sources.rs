@@ -1,0 +1,107 @@
+//! The user's files and cells, and the statements in them.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use vramlens_protocol::host::now;
+use vramlens_protocol::probe::{Origin, Site, Source, SourceId};
+
+use crate::scan::{Kind, scan, typed_lines};
+
+/// Statements of one text are numbered in order.
+pub type StatementId = usize;
+
+pub struct Statement {
+    pub site: Site,
+    pub kind: Kind,
+    pub has_comprehension: bool,
+    /// The innermost loop of the same function whose body holds it.
+    outer_loop: Option<StatementId>,
+}
+
+/// Finds the statement for a line number of compiled code.
+#[derive(Clone)]
+pub struct LineTable(Arc<[Option<StatementId>]>);
+
+impl LineTable {
+    pub fn statement(&self, line: i32) -> Option<StatementId> {
+        *self.0.get(usize::try_from(line).ok()?.checked_sub(1)?)?
+    }
+}
+
+#[derive(Default)]
+pub struct Sources {
+    /// Each with the revision at which it last changed.
+    sources: Vec<(Source, u64)>,
+    statements: Vec<Statement>,
+    tables: FxHashMap<(SourceId, usize), LineTable>,
+}
+
+impl Sources {
+    /// Registers a text, or renews it if it is known.
+    pub fn add(&mut self, origin: Origin, text: &str, revision: u64) -> SourceId {
+        let known = self.sources.iter().rposition(|(known, _)| known.origin == origin && *known.text == *text);
+        let index = known.unwrap_or(self.sources.len());
+        let entry = (Source { id: index as SourceId, origin, text: text.into(), since: now() }, revision);
+        match self.sources.get_mut(index) {
+            Some(known) => *known = entry,
+            None => self.sources.push(entry),
+        }
+        index as SourceId
+    }
+
+    pub fn has_run(&self, origin: &Origin, text: &str) -> bool {
+        let same_cell = |known: &Source| *origin != Origin::Cell(None) || *known.text == *text;
+        self.sources.iter().any(|(known, _)| known.origin == *origin && same_cell(known))
+    }
+
+    /// The line table of `compiled`, which was made from the source's lines after the first `skipped`.
+    pub fn line_table(&mut self, source: SourceId, skipped: usize, compiled: &str) -> LineTable {
+        if let Some(table) = self.tables.get(&(source, skipped)) {
+            return table.clone();
+        }
+        let typed: String = self.sources[source as usize].0.text.split_inclusive('\n').skip(skipped).collect();
+        let typed_line = typed_lines(&typed, compiled);
+        let mut table = vec![None; typed_line.len()];
+        // The blocks still open: their indent, and the loop that their bodies are in.
+        let mut open: Vec<(usize, Option<StatementId>)> = Vec::new();
+        let scanned = scan(compiled);
+        for (index, found) in scanned.iter().enumerate() {
+            let id = self.statements.len();
+            while open.pop_if(|(indent, _)| *indent >= found.indent).is_some() {}
+            self.statements.push(Statement {
+                site: Site { source, line: (skipped + typed_line[found.first_line] + 1) as u32 },
+                kind: found.kind,
+                has_comprehension: found.has_comprehension,
+                outer_loop: open.last().and_then(|(_, in_loop)| *in_loop),
+            });
+            match found.kind {
+                Kind::Loop => open.push((found.indent, Some(id))),
+                Kind::Scope => open.push((found.indent, None)),
+                Kind::With | Kind::Other => {}
+            }
+            let end = scanned.get(index + 1).map_or(table.len(), |next| next.first_line);
+            table[found.first_line..end].fill(Some(id));
+        }
+        self.tables.entry((source, skipped)).or_insert(LineTable(table.into())).clone()
+    }
+
+    pub fn statement(&self, id: StatementId) -> &Statement {
+        &self.statements[id]
+    }
+
+    pub fn statement_count(&self) -> usize {
+        self.statements.len()
+    }
+
+    /// The headers of the loops that repeat a statement, innermost first. A header is in its own loop.
+    pub fn loops_around(&self, id: StatementId) -> impl Iterator<Item = StatementId> {
+        let statement = &self.statements[id];
+        let innermost = if statement.kind == Kind::Loop { Some(id) } else { statement.outer_loop };
+        std::iter::successors(innermost, |&header| self.statements[header].outer_loop)
+    }
+
+    pub fn changed_since(&self, revision: u64) -> Vec<Source> {
+        self.sources.iter().filter(|(_, changed)| *changed > revision).map(|(source, _)| source.clone()).collect()
+    }
+}

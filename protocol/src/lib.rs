@@ -1,0 +1,6 @@
+//! What the probe and the server exchange, and the report that users keep.
+
+pub mod census;
+pub mod host;
+pub mod probe;
+pub mod report;

@@ -1,0 +1,163 @@
+//! The probe's messages: one JSON object a line. Readers skip fields and message types that they do not know.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::census::Census;
+
+/// Raised only by a change that an older reader would misread.
+pub const PROTOCOL: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Message {
+    Hello(Hello),
+    Update(Update),
+    /// The program has paused at its start or end, until the server has sampled NVML and answered with a line.
+    Pause,
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Hello {
+    pub protocol: u32,
+    pub version: String,
+    pub pid: u32,
+    /// A kernel's figures end with it; a script's stay on show.
+    pub is_kernel: bool,
+}
+
+/// What changed since the last update on this connection. The first one holds the whole state.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Update {
+    pub status: Status,
+    pub devices: Vec<DeviceTotals>,
+    pub sources: Vec<Source>,
+    pub lines: Vec<LineFigures>,
+    pub positions: Vec<Position>,
+    pub censuses: Vec<Arc<Census>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Status {
+    /// Whether user code is running.
+    pub running: bool,
+    /// PyTorch's version, once the program has imported it.
+    pub torch: Option<String>,
+    /// Why CUDA tensors are sampled instead of counted.
+    pub sampled_because: Option<String>,
+    /// Why the probe switched itself off.
+    pub failure: Option<String>,
+    /// `CUDA_VISIBLE_DEVICES`, which numbers the devices of a program without PyTorch.
+    pub visible_devices: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Device {
+    Cuda(u8),
+    Cpu,
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Device::Cuda(index) => write!(out, "cuda:{index}"),
+            Device::Cpu => out.write_str("cpu"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct DeviceTotals {
+    pub device: Device,
+    /// As NVML spells it.
+    pub uuid: Option<String>,
+    pub allocated: u64,
+    pub reserved: u64,
+    pub peak: u64,
+}
+
+pub type SourceId = u32;
+
+/// One version of a file or cell, as the user wrote it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Source {
+    pub id: SourceId,
+    pub origin: Origin,
+    pub text: Arc<str>,
+    /// When a file was read, or a cell last began to run.
+    pub since: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    File(String),
+    /// The `cellId` of the execute request, if it had one and the probe saw it.
+    Cell(Option<String>),
+}
+
+/// The first line of a statement, from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Site {
+    pub source: SourceId,
+    pub line: u32,
+}
+
+/// The ledger's figures for one statement on one device; `report::Line` defines them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct LineFigures {
+    pub site: Site,
+    pub device: Device,
+    pub hits: u64,
+    pub allocated: u64,
+    pub delta: i64,
+    pub peak: u64,
+    pub live: u64,
+}
+
+/// Where the main thread was at one moment, and what PyTorch held then.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Position {
+    pub time: u64,
+    /// The cell that is beginning or running.
+    pub cell: Option<SourceId>,
+    /// User frames, outermost first.
+    pub stack: Vec<Executing>,
+    pub held: Vec<Held>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Executing {
+    pub site: Site,
+    /// Equal in two positions only if the statement ran from one to the other.
+    pub execution: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Held {
+    pub device: Device,
+    pub allocated: u64,
+    pub reserved: u64,
+}

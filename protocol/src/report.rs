@@ -1,0 +1,170 @@
+//! The JSON report. What was not measured is null.
+
+use serde::{Deserialize, Serialize};
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Report {
+    pub format: u32,
+    pub devices: Vec<Device>,
+    pub lines: Vec<Line>,
+    pub findings: Vec<Finding>,
+    /// Sampled changes that no single line can be blamed for.
+    #[serde(default)]
+    pub unplaced: Vec<Unplaced>,
+    /// What could not be measured exactly, and why.
+    #[serde(default)]
+    pub notes: Vec<String>,
+}
+
+/// A device when the user's last statement ends.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Device {
+    /// `cuda:N` or `cpu`.
+    pub id: String,
+    pub name: Option<String>,
+    pub uuid: Option<String>,
+    pub capacity_bytes: Option<u64>,
+    /// The highest `allocated_bytes` of the run.
+    pub peak_bytes: Option<u64>,
+    /// In tensors.
+    pub allocated_bytes: Option<u64>,
+    /// In tensors and PyTorch's cache.
+    pub reserved_bytes: Option<u64>,
+    /// All that the process has from the driver, by NVML.
+    pub process_bytes: Option<u64>,
+    /// `process_bytes` less `reserved_bytes`.
+    pub outside_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Place {
+    pub file: String,
+    /// From 0, among all cells; null in a script.
+    pub cell: Option<u32>,
+    /// From 1, within the cell or file: the first line of the statement.
+    pub line: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Line {
+    #[serde(flatten)]
+    pub place: Place,
+    pub device: String,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Figures {
+    /// Executions seen: a lower bound.
+    pub hits: Option<u64>,
+    /// Allocated by one execution and still alive when it ends; the largest over executions.
+    pub allocated_bytes: Option<u64>,
+    /// Allocated minus freed in the latest execution, the garbage collector's frees aside.
+    pub delta_bytes: Option<i64>,
+    /// The greatest rise over the line's starting level in any one execution.
+    pub peak_bytes: Option<u64>,
+    /// Allocated under this line and still alive.
+    pub live_bytes: Option<u64>,
+    /// Net NVML change while it executed that PyTorch's allocator does not explain. Always sampled.
+    pub outside_bytes: Option<i64>,
+    /// Whether the tensor figures are sampled too.
+    #[serde(default)]
+    pub estimated: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Unplaced {
+    pub file: String,
+    pub cell: Option<u32>,
+    pub device: String,
+    pub delta_bytes: Option<i64>,
+    pub outside_bytes: Option<i64>,
+}
+
+/// `P` is how places are named; the server keeps its own until it reports.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Finding<P = Place, E = Edit> {
+    pub kind: Kind,
+    pub rule: String,
+    pub severity: Severity,
+    pub measured: bool,
+    #[serde(flatten)]
+    pub place: P,
+    pub message: String,
+    pub device: Option<String>,
+    pub holder: Option<String>,
+    pub bytes: Option<u64>,
+    pub bytes_per_iteration: Option<u64>,
+    pub related: Vec<Related<P>>,
+    pub fixes: Vec<Fix<E>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Leak,
+    Pinned,
+    Spike,
+    Bounded,
+    VariableBatch,
+    Oom,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    Error,
+    Warning,
+    Information,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Related<P = Place> {
+    #[serde(flatten)]
+    pub place: P,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Fix<E = Edit> {
+    pub title: String,
+    pub safety: Safety,
+    pub edits: Vec<E>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Safety {
+    /// Every use of the value is visible, and results cannot change.
+    Safe,
+    /// The title says what may change.
+    Unsafe,
+    /// No edits.
+    Advice,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Edit {
+    pub file: String,
+    pub cell: Option<u32>,
+    /// Line from 1, and column in characters from 0.
+    pub start: [u32; 2],
+    pub end: [u32; 2],
+    pub text: String,
+}

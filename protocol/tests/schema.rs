@@ -1,0 +1,23 @@
+use std::path::Path;
+
+use vramlens_protocol::probe::Message;
+use vramlens_protocol::report::Report;
+
+#[test]
+fn the_published_schemas_are_current() {
+    for (name, schema) in [("report", schemars::schema_for!(Report)), ("probe", schemars::schema_for!(Message))] {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("schema/{name}.json"));
+        let current = serde_json::to_string_pretty(&schema).unwrap() + "\n";
+        if std::env::var_os("UPDATE_SCHEMA").is_some() {
+            std::fs::write(&path, &current).unwrap();
+        }
+        assert!(std::fs::read_to_string(&path).unwrap() == current, "run `make schema` to update {name}.json");
+    }
+}
+
+#[test]
+fn a_newer_probes_additions_are_skipped() {
+    let parse = |text| serde_json::from_str::<Message>(text).unwrap();
+    assert!(matches!(parse(r#"{"type": "weather", "wind": 3}"#), Message::Unknown));
+    assert!(matches!(parse(r#"{"type": "hello", "pid": 7, "mood": "fine"}"#), Message::Hello(hello) if hello.pid == 7));
+}
