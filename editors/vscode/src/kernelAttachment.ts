@@ -1,0 +1,113 @@
+import type { CancellationToken } from "vscode";
+import { type AttachOutcome, readOutcome } from "./attachCode";
+import { ACCESS_DENIED, type Kernel, type KernelStatus } from "./jupyterApi";
+import { describeError } from "./text";
+
+/** A failed request cancels the cells queued behind it, so retries must end. */
+const MAX_ATTEMPTS = 5;
+
+export interface AttachRequest {
+  readonly code: string;
+  /** Must never be cancelled: that interrupts the kernel, and with it the user's work. */
+  readonly token: CancellationToken;
+}
+
+/** Progress with one process of the kernel; a restart begins another. */
+interface KernelProcess {
+  phase: "detached" | "attaching" | "denied" | "settled";
+  attempts: number;
+}
+
+/** Keeps the probe attached to one Python kernel through its restarts. */
+export class KernelAttachment {
+  private process: KernelProcess = { phase: "detached", attempts: 0 };
+  private readonly statusListener;
+
+  constructor(
+    readonly kernel: Kernel,
+    private readonly request: AttachRequest,
+    private readonly report: (outcome: AttachOutcome) => void,
+  ) {
+    this.statusListener = kernel.onDidChangeStatus((status) => void this.follow(status));
+  }
+
+  /** To be called regularly: a kernel's start raises no event. */
+  async poll(): Promise<void> {
+    const { status } = this.kernel;
+    if (status === "idle" || status === "busy") {
+      await this.attach();
+    } else if (status === "unknown" || status === "dead") {
+      this.forgetProcess();
+    }
+  }
+
+  dispose(): void {
+    this.statusListener.dispose();
+    this.forgetProcess();
+  }
+
+  private async follow(status: KernelStatus): Promise<void> {
+    if (status === "restarting" || status === "autorestarting") {
+      // Asking now puts the request ahead of the new process's first cell.
+      this.forgetProcess();
+      await this.attach();
+    } else if (status === "terminating" || status === "dead") {
+      this.forgetProcess();
+    } else if (status === "idle" && this.process.phase === "denied") {
+      // No event tells of consent granted later. Jupyter remembers a denial, so asking again shows no dialog.
+      this.forgetProcess();
+      await this.attach();
+    }
+  }
+
+  private forgetProcess(): void {
+    this.process = { phase: "detached", attempts: 0 };
+  }
+
+  private async attach(): Promise<void> {
+    const process = this.process;
+    if (process.phase !== "detached") {
+      return;
+    }
+    process.phase = "attaching";
+    process.attempts += 1;
+    const outcome = await this.attempt(process.attempts === MAX_ATTEMPTS);
+    if (process !== this.process) {
+      return;
+    }
+    if (outcome) {
+      process.phase = outcome.kind === "denied" ? "denied" : "settled";
+      this.report(outcome);
+    } else {
+      process.phase = "detached";
+    }
+  }
+
+  /** Returns undefined if another attempt is due. */
+  private async attempt(isLast: boolean): Promise<AttachOutcome | undefined> {
+    let cause = "the kernel did not answer the request to attach";
+    try {
+      const outcome = await this.execute();
+      if (outcome) {
+        return outcome;
+      }
+    } catch (error) {
+      if (error instanceof Error && error.name === ACCESS_DENIED) {
+        return { kind: "denied" };
+      }
+      cause = describeError(error);
+    }
+    return isLast ? { kind: "failed", cause } : undefined;
+  }
+
+  private async execute(): Promise<AttachOutcome | undefined> {
+    const streams = { stdout: "", stderr: "" };
+    for await (const { items } of this.kernel.executeCode(this.request.code, this.request.token)) {
+      for (const { mime, data } of items) {
+        // Jupyter documents one prefix for these MIME types and sends another.
+        streams[mime.endsWith(".stderr") ? "stderr" : "stdout"] += new TextDecoder().decode(data);
+      }
+    }
+    return readOutcome(streams.stdout, streams.stderr);
+  }
+}
