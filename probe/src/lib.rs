@@ -1,1 +1,174 @@
+//! `vramlens._probe`: the native half of the probe. `vramlens/_attach.py` is its only caller.
+//!
+//! The probe measures and never judges. It does not block the program, raise into it, or keep a tensor alive.
 
+mod census;
+mod clock;
+mod codes;
+mod events;
+mod frames;
+mod hooks;
+mod publish;
+mod slots;
+mod state;
+mod ticker;
+mod torch;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use vramlens_protocol::probe::{Device, Origin, SourceId};
+
+use crate::codes::Codes;
+use crate::frames::Layout;
+use crate::publish::Publisher;
+use crate::state::lock;
+use crate::ticker::Ticker;
+
+struct Threads {
+    publisher: Arc<Mutex<Publisher>>,
+    tickers: [Ticker; 2],
+}
+
+static THREADS: Mutex<Option<Threads>> = Mutex::new(None);
+
+#[pyfunction]
+fn start(py: Python<'_>, is_kernel: bool, libraries: Vec<PathBuf>, runner: Option<PathBuf>) -> PyResult<()> {
+    let publisher = Arc::new(Mutex::new(Publisher::new(is_kernel, runner.as_deref())?));
+    let layout = match std::env::var_os("VRAMLENS_SAMPLED").filter(|value| !value.is_empty()) {
+        Some(_) => Err("VRAMLENS_SAMPLED is set".to_owned()),
+        None => Layout::verified(py)?,
+    };
+    hooks::hook_interpreter(py);
+    state::activate(Codes::new(libraries), layout.clone().ok());
+    if layout.is_ok() {
+        events::start_monitoring(py)?;
+    }
+    state::with(|probe| probe.ledger.status.sampled_because = layout.err());
+    let shared = publisher.clone();
+    let tickers =
+        [Ticker::spawn("vramlens-clock", clock::tick)?, Ticker::spawn("vramlens-send", move || lock(&shared).tick())?];
+    *lock(&THREADS) = Some(Threads { publisher, tickers });
+    Ok(())
+}
+
+/// Sends the last figures and ends the probe's threads. The hooks stay in place, and only forward.
+#[pyfunction]
+fn stop(py: Python<'_>) -> PyResult<()> {
+    state::deactivate();
+    let threads = lock(&THREADS).take();
+    py.detach(|| {
+        if let Some(Threads { publisher, tickers }) = threads {
+            tickers.into_iter().for_each(Ticker::stop);
+            lock(&publisher).tick();
+        }
+        state::discard();
+    });
+    events::stop_monitoring(py)
+}
+
+#[pyfunction]
+fn hook_torch(version: String) {
+    let has_layout = state::with(|probe| probe.layout.is_some()) == Some(true);
+    let hook_cuda = || if slots::is_loaded(hooks::CUDA_LIBRARY) { hooks::hook_cuda() } else { Ok(()) };
+    let failure = has_layout.then(|| hook_cuda().and_then(|()| hooks::hook_cpu()).err()).flatten();
+    state::with(|probe| {
+        let status = &mut probe.ledger.status;
+        (status.torch, status.sampled_because) = (Some(version), status.sampled_because.take().or(failure));
+    });
+}
+
+/// Counts CUDA blocks that are older than the probe: each a device index, an address and a size.
+#[pyfunction]
+fn adopt(blocks: Vec<(u8, usize, u64)>) {
+    state::with(|probe| {
+        if probe.ledger.status.sampled_because.is_none() {
+            blocks
+                .into_iter()
+                .for_each(|(index, address, size)| probe.ledger.adopt(Device::Cuda(index), address, size));
+        }
+    });
+}
+
+/// Marks the start or end of a run on the timeline, and tells the servers at once.
+fn announce(py: Python<'_>) {
+    let visible = std::env::var("CUDA_VISIBLE_DEVICES").ok();
+    if state::with(|probe| probe.ledger.status.visible_devices = visible).is_none() {
+        return;
+    }
+    clock::mark_position(py);
+    py.detach(|| {
+        if let Some(threads) = &*lock(&THREADS) {
+            lock(&threads.publisher).pause();
+            threads.tickers.iter().for_each(Ticker::wake);
+        }
+    });
+    // The sample taken during the pause must have a position on either side.
+    clock::mark_position(py);
+}
+
+#[pyfunction]
+fn begin_script(py: Python<'_>) {
+    state::with(|probe| probe.ledger.status.running = true);
+    announce(py);
+}
+
+#[pyfunction]
+fn begin_cell(py: Python<'_>, id: Option<String>, text: &str) -> Option<SourceId> {
+    let source = state::with(|probe| {
+        probe.main_thread = frames::this_thread();
+        probe.ledger.begin_cell(id, text)
+    });
+    announce(py);
+    source
+}
+
+#[pyfunction]
+fn end_run(py: Python<'_>, namespace: &Bound<'_, PyDict>) {
+    census::take_if_grown(py, Some(namespace));
+    clock::mark_position(py);
+    state::with(|probe| probe.ledger.end_run());
+    announce(py);
+}
+
+/// Registers a cell that ran before the probe was attached.
+#[pyfunction]
+fn add_cell(text: &str) -> Option<SourceId> {
+    state::with(|probe| probe.ledger.add_source(Origin::Cell(None), text))
+}
+
+/// Code compiled under `filename` from now on is `compiled`, made from the cell's lines after the first `skipped`.
+#[pyfunction]
+fn name_cell_code(filename: String, source: SourceId, skipped: usize, compiled: &str) {
+    state::with(|probe| probe.codes.cells.insert(filename, probe.ledger.line_table(source, skipped, compiled)));
+}
+
+#[pyfunction]
+fn unname_cell_code(filename: &str) {
+    state::with(|probe| probe.codes.cells.remove(filename));
+}
+
+/// For each device in use, the bytes that the ledger counts.
+#[pyfunction]
+fn allocated() -> Vec<(String, u64)> {
+    let devices = state::with(|probe| probe.ledger.devices()).unwrap_or_default();
+    devices.into_iter().map(|totals| (totals.device.to_string(), totals.allocated)).collect()
+}
+
+#[pyfunction]
+fn sampled_because() -> Option<String> {
+    state::with(|probe| probe.ledger.status.sampled_because.clone()).flatten()
+}
+
+#[pymodule]
+mod _probe {
+    #[pymodule_export]
+    use super::events::{RunBackward, on_collection};
+    #[pymodule_export]
+    use super::{
+        add_cell, adopt, allocated, begin_cell, begin_script, end_run, hook_torch, name_cell_code, sampled_because,
+        start, stop, unname_cell_code,
+    };
+}

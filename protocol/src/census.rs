@@ -25,6 +25,10 @@ pub struct Holder {
     pub entries: Option<u64>,
     /// The length that the container cannot pass.
     pub limit: Option<u64>,
+    /// Whether every entry of the container is itself a tensor.
+    pub entries_are_tensors: bool,
+    /// Whether any of its tensors has a `grad_fn`.
+    pub has_graph: bool,
     pub growth: Vec<Growth>,
 }
 
@@ -39,8 +43,6 @@ pub struct Growth {
     pub iterations: u64,
     /// Runs of the whole loop that left a block behind.
     pub passes: u64,
-    /// Iterations of the earliest such run before the first that left one: what a sliding window has let go.
-    pub first_iteration: u64,
     pub bytes: u64,
     /// What the median iteration left.
     pub per_iteration: Kept,

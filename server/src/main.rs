@@ -1,1 +1,46 @@
-fn main() {}
+//! The `vramlens` command.
+
+mod cli;
+mod diagnose;
+mod lsp;
+mod measure;
+mod present;
+mod syntax;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Shows which line takes GPU memory, and which variable holds on to it.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve the Language Server Protocol on standard input and output
+    Server {
+        /// What some clients pass; it is the only transport
+        #[arg(long, hide = true)]
+        stdio: bool,
+    },
+    /// Run a script, notebook or module under the probe, then report
+    Run(cli::run::Options),
+    /// Say what can be measured here, and the remedy for what cannot
+    Doctor(cli::doctor::Options),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Arguments::parse().command {
+        Command::Server { .. } => lsp::serve().map(|()| ExitCode::SUCCESS),
+        Command::Run(options) => cli::run::run(options),
+        Command::Doctor(options) => cli::doctor::run(options),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("vramlens: {error:#}");
+        ExitCode::from(2)
+    })
+}

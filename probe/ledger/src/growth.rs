@@ -48,7 +48,7 @@ impl Ledger {
         if laps.len() < FEWEST_ITERATIONS {
             return None;
         }
-        let (first, last) = (laps[0], laps[laps.len() - 1]);
+        let last = laps[laps.len() - 1];
         let passes = || laps.chunk_by(|a, b| a.pass.serial == b.pass.serial);
         // Work between two passes is the outer loop's, unless passes leave one iteration each.
         let longest = passes().max_by_key(|pass| pass.len()).filter(|pass| pass.len() > 1).unwrap_or(&laps);
@@ -68,7 +68,6 @@ impl Ledger {
             },
             iterations: laps.len() as u64,
             passes: passes().count() as u64,
-            first_iteration: first.index,
             bytes: kept.iter().map(Kept::total).sum(),
             per_iteration: kept[kept.len() / 2],
             runs_backward: after.backwards > before.backwards,

@@ -1,0 +1,106 @@
+"""Tells the probe which cell an IPython shell is running, and under which file names it compiles it."""
+
+from __future__ import annotations
+
+import linecache
+import sys
+from contextlib import ExitStack
+from typing import Any
+
+from vramlens import _probe
+from vramlens._failure import reported
+
+# What `%%time` compiles its body as.
+TIMED_NAMES = ("<timed exec>", "<timed eval>")
+
+
+class Cells:
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._cache = shell.compile.cache
+        self._source: int | None = None
+        self._text = ""
+        # Magics such as `%%capture` run a cell within the cell.
+        self._depth = 0
+
+    def watch(self, undo: ExitStack) -> None:
+        self._add_earlier_cells()
+        for event, callback in (("pre_run_cell", self._before), ("post_run_cell", self._after)):
+            self._shell.events.register(event, callback)
+            undo.callback(self._shell.events.unregister, event, callback)
+        self._shell.compile.cache = self._cache_and_name
+        undo.callback(setattr, self._shell.compile, "cache", self._cache)
+
+    def _request(self) -> dict[str, Any]:
+        kernel = getattr(self._shell, "kernel", None)
+        return kernel.get_parent() if kernel else {}
+
+    def _before(self, info: Any) -> None:
+        self._depth += 1
+        if self._depth == 1:
+            with reported("follow this cell"):
+                self._begin(info.raw_cell, info.store_history)
+
+    def _begin(self, text: str, is_in_history: bool) -> None:
+        # IPython 7 does not pass the id on, but the request has it.
+        cell_id = self._request().get("metadata", {}).get("cellId")
+        # Editors run code of their own, with neither.
+        if cell_id or is_in_history:
+            self._text, self._source = text, _probe.begin_cell(cell_id, text)
+
+    def _after(self, result: Any) -> None:
+        # IPython fires this event alone for an empty cell.
+        if result is not None and not result.info.raw_cell.strip():
+            return
+        self._depth = max(self._depth - 1, 0)
+        if self._depth == 0 and self._source is not None:
+            self._source = None
+            for name in TIMED_NAMES:
+                _probe.unname_cell_code(name)
+            _probe.end_run(self._shell.user_ns)
+
+    def _cache_and_name(self, transformed_code: str, *args: Any, **kwargs: Any) -> Any:
+        filename = self._cache(transformed_code, *args, **kwargs)
+        if self._source is not None:
+            with reported("follow this cell"):
+                self._name(self._source, self._text, filename, kwargs.get("raw_code") or self._text, transformed_code)
+        return filename
+
+    def _name(self, source: int, text: str, filename: str, part: str, compiled: str) -> None:
+        """Names `part` of a cell: all of it, or the body of its cell magic."""
+        if not text.rstrip().endswith(part.rstrip()):
+            return
+        skipped = text.rstrip().count("\n") - part.rstrip().count("\n")
+        _probe.name_cell_code(filename, source, skipped, compiled)
+        magic, _, body = part.lstrip().partition("\n")
+        if magic.split()[:1] == ["%%time"] and body.strip():
+            for name in TIMED_NAMES:
+                self._name(source, text, name, body, self._shell.transform_cell(body))
+
+    def _add_earlier_cells(self) -> None:
+        """Cells that ran before the probe may define functions that later ones call; one may be running now."""
+        history = self._shell.history_manager
+        typed = dict(zip(map(str.rstrip, history.input_hist_parsed), history.input_hist_raw, strict=False))
+        running = self._running_filename()
+        for filename, entry in list(linecache.cache.items()):
+            # IPython marks its entries with no modification time.
+            if len(entry) != 4 or entry[1] is not None or not ("ipykernel_" in filename or "<ipython-" in filename):
+                continue
+            compiled = "".join(entry[2])
+            text = typed.get(compiled.rstrip())
+            if not text:
+                continue
+            if filename == running:
+                self._depth = 1
+                self._begin(text, is_in_history=True)
+            source = self._source if filename == running else _probe.add_cell(text)
+            if source is not None:
+                _probe.name_cell_code(filename, source, 0, compiled)
+
+    def _running_filename(self) -> str | None:
+        filename, frame = None, sys._getframe().f_back
+        while frame:
+            if frame.f_globals is self._shell.user_global_ns:
+                filename = frame.f_code.co_filename
+            frame = frame.f_back
+        return filename

@@ -1,0 +1,68 @@
+"""Hooks PyTorch once the program has imported it."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import ExitStack
+from typing import Any
+
+from vramlens import _probe
+from vramlens._failure import reported
+
+
+def watch(undo: ExitStack) -> None:
+    watcher = _ImportWatcher(undo)
+    watcher.find_spec()
+    if not watcher.done:
+        sys.meta_path.insert(0, watcher)
+        undo.callback(watcher.remove)
+
+
+class _ImportWatcher:
+    """Finds no module. `import torch` imports hundreds more after those that the hooks need, and each is a cue.
+
+    It stays on `sys.meta_path` afterwards: leaving in the middle of an import would make Python skip a finder.
+    """
+
+    def __init__(self, undo: ExitStack) -> None:
+        self.done = False
+        self._undo = undo
+
+    def find_spec(self, *_args: Any, **_kwargs: Any) -> None:
+        if self.done:
+            return
+        variable = getattr(sys.modules.get("torch.autograd.variable"), "Variable", None)
+        if variable is None:
+            return
+        self.done = True
+        with reported("hook PyTorch"):
+            torch = sys.modules["torch"]
+            _probe.hook_torch(str(torch.__version__))
+            self._wrap_engine(variable)
+            _adopt_older_blocks(torch)
+
+    def remove(self) -> None:
+        self.done = True
+        sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
+
+    def _wrap_engine(self, variable: Any) -> None:
+        original = variable._execution_engine
+        # A subclass, because Dynamo knows the engine by its class. All instances share one C++ engine.
+        engine = type("Engine", (type(original),), {"run_backward": _probe.RunBackward(original.run_backward)})
+        variable._execution_engine = engine()
+        self._undo.callback(setattr, variable, "_execution_engine", original)
+
+
+def _adopt_older_blocks(torch: Any) -> None:
+    if not getattr(sys.modules.get("torch.cuda"), "_initialized", False):
+        return
+    if torch.cuda.get_allocator_backend() != "native":
+        return
+    blocks = []
+    for segment in torch.cuda.memory_snapshot():
+        address = segment["address"]
+        for block in segment["blocks"]:
+            if block["state"] == "active_allocated":
+                blocks.append((segment["device"], address, block["size"]))
+            address += block["size"]
+    _probe.adopt(blocks)

@@ -1,0 +1,53 @@
+//! Notes which line is executing, fifty times a second, so that the server can place its samples.
+
+use std::time::Duration;
+
+use pyo3::prelude::*;
+
+use crate::frames::{CodeFacts, RawFrame};
+use crate::{events, state, torch};
+
+const WHILE_RUNNING: Duration = Duration::from_millis(20);
+/// The start of a cell wakes the clock.
+const WHILE_IDLE: Duration = Duration::from_secs(3600);
+
+pub fn tick() -> Duration {
+    if state::with(|probe| probe.ledger.status.running) != Some(true) {
+        return WHILE_IDLE;
+    }
+    Python::try_attach(|py| {
+        mark_position(py);
+        events::rearm(py);
+    });
+    WHILE_RUNNING
+}
+
+pub fn mark_position(py: Python<'_>) {
+    torch::without_collection(py, || {
+        // An allocator that keeps no statistics leaves the figures to NVML.
+        let _ = torch::refresh_totals(py);
+        let has_layout = state::with(|probe| probe.layout.is_some());
+        let frames = if has_layout == Some(false) { main_frames_by_api(py).unwrap_or_default() } else { Vec::new() };
+        state::with(|probe| {
+            // Between cells, the thread that ran the last one may have ended.
+            let thread = if probe.ledger.status.running { probe.main_thread } else { 0 };
+            if probe.layout.is_some() {
+                // SAFETY: the GIL is held, and a thread in the middle of a run is alive.
+                unsafe { probe.sight_thread(thread) };
+            } else {
+                let unknown =
+                    |_| CodeFacts { filename: String::new(), name: String::new(), first_line: 0, is_function: false };
+                probe.sight(thread, &frames, |frame| frame.facts_by_api(py).unwrap_or_else(unknown));
+            }
+            probe.ledger.mark_position(&probe.seen);
+        });
+    });
+}
+
+fn main_frames_by_api(py: Python<'_>) -> PyResult<Vec<RawFrame>> {
+    let member = |module, name| torch::imported(py, module)?.map(|module| module.getattr(name)).transpose();
+    let (Some(main), Some(frames)) = (member("threading", "_main_thread")?, member("sys", "_current_frames")?) else {
+        return Ok(Vec::new());
+    };
+    RawFrame::chain(frames.call0()?.get_item(main.getattr("_ident")?)?)
+}

@@ -1,0 +1,131 @@
+//! Tells the user's code from libraries, and finds the statement that a frame is in.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use rustc_hash::FxHashMap;
+use vramlens_ledger::{Ledger, LineTable, StatementId};
+use vramlens_protocol::probe::Origin;
+
+use crate::frames::{CodeFacts, RawFrame};
+
+pub enum Code {
+    User(Box<UserCode>),
+    /// Where `nn.Module` calls `forward`.
+    ModuleCall,
+    /// The bottom of every thread that Python starts.
+    ThreadStart,
+    Library,
+}
+
+pub struct UserCode {
+    pub id: u64,
+    pub is_function: bool,
+    pub definition: Option<StatementId>,
+    table: LineTable,
+    statements: FxHashMap<i32, Option<StatementId>>,
+}
+
+impl UserCode {
+    pub fn statement(&mut self, frame: &RawFrame, offset: i32) -> Option<StatementId> {
+        *self.statements.entry(offset).or_insert_with(|| self.table.statement(frame.line_at(offset)))
+    }
+}
+
+struct File {
+    modified: SystemTime,
+    table: LineTable,
+}
+
+#[derive(Default)]
+pub struct Codes {
+    /// By the code object's address, until it dies.
+    known: FxHashMap<usize, Code>,
+    /// By the file name that IPython compiles a cell under.
+    pub cells: FxHashMap<String, LineTable>,
+    files: FxHashMap<String, File>,
+    libraries: Vec<PathBuf>,
+    next_id: u64,
+}
+
+impl Codes {
+    pub fn new(libraries: Vec<PathBuf>) -> Self {
+        Self { libraries, ..Self::default() }
+    }
+
+    pub fn get(&mut self, ledger: &mut Ledger, frame: &RawFrame, facts: impl FnOnce() -> CodeFacts) -> &mut Code {
+        if !self.known.contains_key(&frame.code) {
+            let code = self.classify(ledger, &facts());
+            self.known.insert(frame.code, code);
+        }
+        self.known.entry(frame.code).or_insert(Code::Library)
+    }
+
+    pub fn forget(&mut self, address: usize) {
+        self.known.remove(&address);
+    }
+
+    pub fn address_of(&self, id: u64) -> Option<usize> {
+        let has_id = |code: &Code| matches!(code, Code::User(user) if user.id == id);
+        self.known.iter().find(|(_, code)| has_id(code)).map(|(&address, _)| address)
+    }
+
+    fn classify(&mut self, ledger: &mut Ledger, facts: &CodeFacts) -> Code {
+        let Some(table) = self.cells.get(&facts.filename).cloned().or_else(|| self.file(ledger, facts)) else {
+            return match facts.name.as_str() {
+                "_call_impl" if facts.filename.ends_with("nn/modules/module.py") => Code::ModuleCall,
+                "_bootstrap" if facts.filename.ends_with("threading.py") => Code::ThreadStart,
+                _ => Code::Library,
+            };
+        };
+        self.next_id += 1;
+        Code::User(Box::new(UserCode {
+            id: self.next_id,
+            is_function: facts.is_function,
+            definition: table.statement(facts.first_line).filter(|_| facts.is_function),
+            table,
+            statements: FxHashMap::default(),
+        }))
+    }
+
+    fn is_library(&self, path: &Path) -> bool {
+        let installed_or_generated =
+            |part: &str| part == "site-packages" || part == "dist-packages" || part.starts_with("torchinductor_");
+        self.libraries.iter().any(|library| path.starts_with(library))
+            || path.iter().any(|part| installed_or_generated(&part.to_string_lossy()))
+    }
+
+    fn file(&mut self, ledger: &mut Ledger, facts: &CodeFacts) -> Option<LineTable> {
+        let path = Path::new(&facts.filename);
+        if facts.filename.starts_with('<') || self.is_library(path) {
+            return None;
+        }
+        let known = self.files.get(&facts.filename);
+        let old_table = known.map(|known| known.table.clone());
+        // A script can be a pipe, which must not be read twice.
+        let Some(Ok(modified)) = fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| file.modified())
+        else {
+            return old_table;
+        };
+        if known.is_some_and(|known| known.modified == modified) {
+            return old_table;
+        }
+        let bytes = fs::read(path).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        let text = text.trim_start_matches('\u{feff}');
+        if old_table.is_some() && !is_defined_in(facts, text) {
+            return old_table;
+        }
+        let source = ledger.add_source(Origin::File(fs::canonicalize(path).ok()?.to_string_lossy().into_owned()), text);
+        let table = ledger.line_table(source, 0, text);
+        self.files.insert(facts.filename.clone(), File { modified, table: table.clone() });
+        Some(table)
+    }
+}
+
+/// Whether code could have been compiled from `text`: a file may be edited without being reloaded.
+fn is_defined_in(facts: &CodeFacts, text: &str) -> bool {
+    let line = text.lines().nth((facts.first_line as usize).saturating_sub(1)).unwrap_or_default().trim_start();
+    !facts.is_function || line.starts_with('@') || line.contains(&format!("def {}", facts.name))
+}

@@ -1,0 +1,135 @@
+//! What Python calls as the program runs. All native, so that tracebacks, debuggers and Dynamo never see them.
+
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyTuple};
+
+use crate::frames::{RawFrame, this_thread};
+use crate::state;
+
+/// The ids that CPython leaves unassigned.
+const FREE_TOOL_IDS: [u8; 2] = [4, 3];
+const TOOL_NAME: &str = "vramlens";
+
+struct Monitoring {
+    module: Py<PyAny>,
+    disable: Py<PyAny>,
+    tool: u8,
+    local_events: u32,
+}
+
+static MONITORING: PyOnceLock<Option<Monitoring>> = PyOnceLock::new();
+
+fn monitoring(py: Python<'_>) -> Option<&'static Monitoring> {
+    MONITORING.get(py)?.as_ref()
+}
+
+/// Starts line and jump events in user code, on Python 3.12 and later. Without them the ledger infers executions.
+pub fn start_monitoring(py: Python<'_>) -> PyResult<()> {
+    let Some(monitoring) = MONITORING.get_or_try_init(py, || claim_tool(py))? else { return Ok(()) };
+    let module = monitoring.module.bind(py);
+    module.call_method1("set_events", (monitoring.tool, module.getattr("events")?.getattr("PY_START")?))?;
+    Ok(())
+}
+
+pub fn stop_monitoring(py: Python<'_>) -> PyResult<()> {
+    if let Some(monitoring) = monitoring(py) {
+        monitoring.module.call_method1(py, "set_events", (monitoring.tool, 0))?;
+    }
+    Ok(())
+}
+
+fn claim_tool(py: Python<'_>) -> PyResult<Option<Monitoring>> {
+    let Some(module) = py.import("sys")?.getattr_opt("monitoring")? else { return Ok(None) };
+    let claim = |&tool: &u8| module.call_method1("use_tool_id", (tool, TOOL_NAME)).is_ok();
+    let Some(tool) = FREE_TOOL_IDS.into_iter().find(claim) else { return Ok(None) };
+    let register = |name: &str, callback| {
+        let event: u32 = module.getattr("events")?.getattr(name)?.extract()?;
+        module.call_method1("register_callback", (tool, event, callback)).map(|_| event)
+    };
+    register("PY_START", wrap_pyfunction!(on_start, py)?)?;
+    let local_events =
+        register("LINE", wrap_pyfunction!(on_line, py)?)? | register("JUMP", wrap_pyfunction!(on_jump, py)?)?;
+    Ok(Some(Monitoring { disable: module.getattr("DISABLE")?.unbind(), module: module.unbind(), tool, local_events }))
+}
+
+/// Turns a code object's events on, those that were muted too.
+fn arm(code: &Bound<'_, PyAny>) {
+    let Some(monitoring) = monitoring(code.py()) else { return };
+    for events in [0, monitoring.local_events] {
+        let _ = monitoring.module.call_method1(code.py(), "set_local_events", (monitoring.tool, code, events));
+    }
+}
+
+pub fn rearm(py: Python<'_>) {
+    let addresses = state::with(|probe| {
+        probe.ledger.take_rearms().into_iter().filter_map(|id| probe.codes.address_of(id)).collect::<Vec<_>>()
+    });
+    // All are referenced before any Python code can run and free one.
+    let as_code = |code| RawFrame { address: 0, code, offset: 0 }.code_object(py);
+    addresses.into_iter().flatten().map(as_code).collect::<Vec<_>>().iter().for_each(arm);
+}
+
+fn keep_if(py: Python<'_>, wanted: Option<bool>) -> Option<Py<PyAny>> {
+    monitoring(py).filter(|_| wanted != Some(true)).map(|monitoring| monitoring.disable.clone_ref(py))
+}
+
+#[pyfunction]
+fn on_start(code: &Bound<'_, PyAny>, offset: i32) -> Option<Py<PyAny>> {
+    let frame = RawFrame { address: this_thread(), code: code.as_ptr().expose_provenance(), offset };
+    if state::with(|probe| probe.user_code(&frame).is_some()) == Some(true) {
+        arm(code);
+    }
+    keep_if(code.py(), None)
+}
+
+#[pyfunction]
+fn on_line(code: &Bound<'_, PyAny>, _line: &Bound<'_, PyAny>) -> Option<Py<PyAny>> {
+    let wanted = state::with(|probe| {
+        probe.sight_this_thread();
+        probe.ledger.line_event(&probe.seen)
+    });
+    keep_if(code.py(), wanted)
+}
+
+#[pyfunction]
+fn on_jump(code: &Bound<'_, PyAny>, from: i32, to: i32) -> Option<Py<PyAny>> {
+    let jump_back = |probe: &mut state::Probe| {
+        let frame = probe.sight_this_thread()?;
+        let target = probe.user_code(&frame)?.statement(&frame, to)?;
+        Some(probe.ledger.jump_back(&probe.seen, target, to))
+    };
+    keep_if(code.py(), (to <= from).then(|| state::with(jump_back)).flatten().flatten())
+}
+
+/// For `gc.callbacks`.
+#[pyfunction]
+pub fn on_collection(phase: &str, _info: &Bound<'_, PyAny>) {
+    state::with(|probe| probe.ledger.collecting = phase == "start");
+}
+
+/// Wraps the autograd engine's `run_backward`, so that its threads' allocations go to the line that waits for them.
+#[pyclass(frozen)]
+pub struct RunBackward(Py<PyAny>);
+
+#[pymethods]
+impl RunBackward {
+    #[new]
+    fn new(original: Py<PyAny>) -> Self {
+        Self(original)
+    }
+
+    #[pyo3(signature = (*args, **kwargs))]
+    fn __call__(&self, args: &Bound<'_, PyTuple>, kwargs: Option<&Bound<'_, PyDict>>) -> PyResult<Py<PyAny>> {
+        state::with(|probe| {
+            probe.sight_this_thread();
+            probe.ledger.enter_backward(&probe.seen);
+        });
+        let outcome = self.0.call(args.py(), args, kwargs);
+        state::with(|probe| {
+            probe.sight_this_thread();
+            probe.ledger.leave_backward(&probe.seen);
+        });
+        outcome
+    }
+}

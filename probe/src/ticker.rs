@@ -1,0 +1,36 @@
+//! A background thread that does one thing again and again.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+pub struct Ticker {
+    thread: JoinHandle<()>,
+    stopped: Arc<AtomicBool>,
+}
+
+impl Ticker {
+    /// `tick` returns how long to wait before the next.
+    pub fn spawn(name: &str, mut tick: impl FnMut() -> Duration + Send + 'static) -> io::Result<Self> {
+        let stopped = Arc::new(AtomicBool::new(false));
+        let flag = stopped.clone();
+        let thread = thread::Builder::new().name(name.to_owned()).spawn(move || {
+            while !flag.load(Ordering::Relaxed) {
+                thread::park_timeout(tick());
+            }
+        })?;
+        Ok(Self { thread, stopped })
+    }
+
+    pub fn wake(&self) {
+        self.thread.thread().unpark();
+    }
+
+    pub fn stop(self) {
+        self.stopped.store(true, Ordering::Relaxed);
+        self.wake();
+        let _ = self.thread.join();
+    }
+}

@@ -1,0 +1,43 @@
+//! Judges: syntax and measurements in, findings out. It does no I/O and knows nothing of LSP.
+
+mod blame;
+mod fixes;
+mod leak;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use vramlens_protocol::census::Holder;
+use vramlens_protocol::probe::{Device, Site, SourceId};
+use vramlens_protocol::report;
+
+use crate::syntax::Program;
+
+pub type Finding = report::Finding<Site, Insertion>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Insertion {
+    pub source: SourceId,
+    /// Line from 1, and column in characters from 0.
+    pub at: (u32, u32),
+    pub text: String,
+}
+
+/// A holder as a census found it.
+pub struct Evidence {
+    pub holder: Holder,
+    /// What each GPU had left for the process then, where that is known.
+    pub room: BTreeMap<Device, u64>,
+}
+
+/// One finding for each storing statement, from the evidence that shows the most.
+pub fn findings<'e>(program: &Program, evidence: impl Iterator<Item = &'e Evidence>, uses_gpu: bool) -> Vec<Finding> {
+    let mut by_site = BTreeMap::<Site, Finding>::new();
+    for finding in evidence.filter_map(|evidence| leak::find(program, evidence, uses_gpu)) {
+        if by_site.get(&finding.place).is_none_or(|known| known.bytes <= finding.bytes) {
+            by_site.insert(finding.place, finding);
+        }
+    }
+    by_site.into_values().collect()
+}

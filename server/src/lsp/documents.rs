@@ -1,0 +1,85 @@
+//! The texts that the editor has open. A notebook is only a list of cells, so a cell keeps its text when moved.
+
+use std::collections::HashMap;
+
+use tower_lsp_server::ls_types::{
+    DidChangeNotebookDocumentParams, DidCloseNotebookDocumentParams, DidOpenNotebookDocumentParams, NotebookCell,
+    Position, TextDocumentContentChangeEvent, TextDocumentItem, Uri,
+};
+
+#[derive(Default)]
+pub struct Documents {
+    pub texts: HashMap<Uri, String>,
+    pub notebooks: HashMap<Uri, Vec<NotebookCell>>,
+}
+
+impl Documents {
+    pub fn open(&mut self, document: TextDocumentItem) {
+        self.texts.insert(document.uri, document.text);
+    }
+
+    pub fn change(&mut self, uri: &Uri, changes: Vec<TextDocumentContentChangeEvent>) {
+        let Some(text) = self.texts.get_mut(uri) else { return };
+        for change in changes {
+            let (start, end) =
+                change.range.map_or((0, text.len()), |range| (offset(text, range.start), offset(text, range.end)));
+            text.replace_range(start..end.max(start), &change.text);
+        }
+    }
+
+    pub fn open_notebook(&mut self, opened: DidOpenNotebookDocumentParams) {
+        self.notebooks.insert(opened.notebook_document.uri, opened.notebook_document.cells);
+        opened.cell_text_documents.into_iter().for_each(|cell| self.open(cell));
+    }
+
+    pub fn change_notebook(&mut self, changed: DidChangeNotebookDocumentParams) {
+        let Some(change) = changed.change.cells else { return };
+        if let (Some(structure), Some(cells)) =
+            (change.structure, self.notebooks.get_mut(&changed.notebook_document.uri))
+        {
+            let start = (structure.array.start as usize).min(cells.len());
+            let end = (start + structure.array.delete_count as usize).min(cells.len());
+            cells.splice(start..end, structure.array.cells.unwrap_or_default());
+            for closed in structure.did_close.unwrap_or_default() {
+                self.texts.remove(&closed.uri);
+            }
+            structure.did_open.into_iter().flatten().for_each(|cell| self.open(cell));
+        }
+        for content in change.text_content.unwrap_or_default() {
+            self.change(&content.document.uri, content.changes);
+        }
+    }
+
+    pub fn close_notebook(&mut self, closed: DidCloseNotebookDocumentParams) {
+        let cells = self.notebooks.remove(&closed.notebook_document.uri).unwrap_or_default();
+        for uri in cells
+            .into_iter()
+            .map(|cell| cell.document)
+            .chain(closed.cell_text_documents.into_iter().map(|cell| cell.uri))
+        {
+            self.texts.remove(&uri);
+        }
+    }
+}
+
+/// The byte at a position in UTF-16 columns. One past the end of its line or of the text means that end.
+fn offset(text: &str, position: Position) -> usize {
+    let start: usize = text.split_inclusive('\n').take(position.line as usize).map(str::len).sum();
+    let mut columns = 0;
+    let before = text[start..].lines().next().unwrap_or_default().chars().take_while(|c| {
+        columns += c.len_utf16() as u32;
+        columns <= position.character
+    });
+    start + before.map(char::len_utf8).sum::<usize>()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn positions_count_utf16_units_and_stop_at_the_end_of_a_line() {
+        let at = |line, character| offset("é🙂x\r\nyz", Position { line, character });
+        assert_eq!([at(0, 1), at(0, 3), at(0, 99), at(1, 1), at(7, 0)], [2, 6, 7, 10, 11]);
+    }
+}

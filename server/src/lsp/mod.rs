@@ -1,0 +1,20 @@
+//! The language server: a thin adapter between LSP and the sessions.
+
+mod annotations;
+mod backend;
+mod documents;
+mod pairing;
+mod to_proto;
+
+use tower_lsp_server::{LspService, Server};
+
+pub fn serve() -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+    runtime.block_on(async {
+        let (service, socket) = LspService::new(backend::Backend::new);
+        Server::new(tokio::io::stdin(), tokio::io::stdout(), socket).serve(service).await;
+    });
+    // A read of standard input may still be blocked.
+    runtime.shutdown_background();
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! The sessions of one server, fed by a thread for each probe and one for NVML.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use vramlens_protocol::probe::{Message, PROTOCOL};
+
+use super::Session;
+use super::nvml::Sampler;
+
+const LONGEST_MESSAGE: u64 = 256 << 20;
+/// How many finished scripts keep their figures.
+const ENDED_SESSIONS: usize = 8;
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub struct Hub {
+    /// Oldest first.
+    pub sessions: Mutex<Vec<Session>>,
+    /// Opened for the first probe: an editor that never runs anything leaves the driver alone.
+    sampler: OnceLock<Result<Mutex<Sampler>, String>>,
+    sampling_thread: OnceLock<Thread>,
+    next_id: AtomicU64,
+    on_change: Box<dyn Fn() + Send + Sync>,
+}
+
+impl Hub {
+    pub fn start(on_change: impl Fn() + Send + Sync + 'static) -> Arc<Hub> {
+        let (sessions, sampler, sampling_thread, next_id) = Default::default();
+        let hub = Arc::new(Hub { sessions, sampler, sampling_thread, next_id, on_change: Box::new(on_change) });
+        let shared = hub.clone();
+        hub.sampling_thread.get_or_init(|| thread::spawn(move || shared.keep_sampling()).thread().clone());
+        hub
+    }
+
+    pub fn open_nvml(&self) -> Option<&Mutex<Sampler>> {
+        self.sampler.get_or_init(|| Sampler::open().map(Mutex::new)).as_ref().ok()
+    }
+
+    /// Why there are no NVML figures, if there are none.
+    pub fn no_nvml(&self) -> Option<&str> {
+        self.sampler.get()?.as_ref().err().map(String::as_str)
+    }
+
+    fn keep_sampling(&self) {
+        loop {
+            let is_wanted = lock(&self.sessions).iter().any(Session::wants_samples);
+            match self.sampler.get().and_then(|sampler| sampler.as_ref().ok()) {
+                Some(sampler) if is_wanted || lock(sampler).is_behind() => thread::sleep(self.sample(sampler, false)),
+                _ => thread::park(),
+            }
+        }
+    }
+
+    /// Returns how long to wait before the next.
+    fn sample(&self, sampler: &Mutex<Sampler>, thorough: bool) -> Duration {
+        let mut sampler = lock(sampler);
+        let readings = sampler.sample(thorough);
+        let mut changed = false;
+        // A script's last sample is the one taken as it paused at its end, not those of its shutdown.
+        let is_measured = |session: &&mut Session| {
+            !session.has_ended && (thorough || session.status.running || session.hello.is_kernel)
+        };
+        for session in lock(&self.sessions).iter_mut().filter(is_measured) {
+            readings.iter().for_each(|reading| changed |= session.observe(reading));
+        }
+        if changed {
+            (self.on_change)();
+        }
+        Duration::from_micros(sampler.interval())
+    }
+
+    /// Follows one probe until it closes the connection.
+    pub fn follow(&self, stream: &UnixStream) -> Result<()> {
+        let mut reader = BufReader::new(stream);
+        let Some(Message::Hello(hello)) = read_message(&mut reader)? else { return Ok(()) };
+        ensure!(
+            hello.protocol == PROTOCOL,
+            "process {} runs vramlens {}, which this server ({}) cannot read: upgrade the older one",
+            hello.pid,
+            hello.version,
+            env!("CARGO_PKG_VERSION"),
+        );
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        self.open_nvml();
+        lock(&self.sessions).push(Session::new(id, hello));
+        let outcome = self.read_updates(id, &mut reader);
+        let mut sessions = lock(&self.sessions);
+        sessions.iter_mut().filter(|session| session.id == id).for_each(|session| session.has_ended = true);
+        if sessions.iter().filter(|session| session.has_ended).count() > ENDED_SESSIONS {
+            let oldest = sessions.iter().find(|session| session.has_ended).map(|session| session.id);
+            sessions.retain(|session| Some(session.id) != oldest);
+        }
+        (self.on_change)();
+        outcome
+    }
+
+    fn read_updates(&self, id: u64, reader: &mut BufReader<&UnixStream>) -> Result<()> {
+        while let Some(message) = read_message(reader)? {
+            match message {
+                Message::Update(update) => {
+                    if lock(&self.sessions)
+                        .iter_mut()
+                        .find(|session| session.id == id)
+                        .is_some_and(|session| session.apply(update))
+                    {
+                        (self.on_change)();
+                    }
+                    self.sampling_thread.get().into_iter().for_each(Thread::unpark);
+                }
+                Message::Pause => {
+                    self.open_nvml().map(|sampler| self.sample(sampler, true));
+                    // A probe that has stopped waiting closes the connection, which the next read sees.
+                    let _ = reader.get_mut().write_all(b"\n");
+                }
+                Message::Hello(_) | Message::Unknown => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `None` once the probe has gone, even in the middle of a message.
+fn read_message(reader: &mut impl BufRead) -> Result<Option<Message>> {
+    let mut line = Vec::new();
+    let length = reader.take(LONGEST_MESSAGE).read_until(b'\n', &mut line).unwrap_or(0);
+    ensure!((length as u64) < LONGEST_MESSAGE, "a probe sent a message of over {} MiB", LONGEST_MESSAGE >> 20);
+    line.ends_with(b"\n")
+        .then(|| serde_json::from_slice(&line).context("a probe sent a message that cannot be read"))
+        .transpose()
+}

@@ -1,0 +1,197 @@
+//! All that is known about one probed process.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use vramlens_protocol::census::Census;
+use vramlens_protocol::host::now;
+use vramlens_protocol::probe::{
+    Device, DeviceTotals, Hello, LineFigures, Origin, Site, Source, SourceId, Status, Update,
+};
+
+use super::nvml::{Gpu, Reading};
+use super::share::{Basis, Claim, Share};
+use super::timeline::Timeline;
+use crate::diagnose::{self, Evidence, Finding};
+use crate::syntax::{Module, Modules, Program};
+
+/// How long after a run NVML is still sampled, in microseconds.
+const LINGER: u64 = 400_000;
+/// How late the news that a cell has begun can be.
+const NEWS_DELAY: u64 = 150_000;
+
+pub struct GpuUse {
+    pub gpu: Gpu,
+    pub basis: Basis,
+    pub error: Option<String>,
+    pub process_bytes: Option<u64>,
+    /// Whether the process has ever had memory on it.
+    pub was_used: bool,
+    free: Option<u64>,
+    share: Share,
+}
+
+#[derive(Default)]
+pub struct Session {
+    /// Unique within this server.
+    pub id: u64,
+    pub hello: Hello,
+    pub status: Status,
+    pub has_ended: bool,
+    pub modules: Modules,
+    pub findings: Vec<Finding>,
+    pub(super) totals: Vec<DeviceTotals>,
+    pub(super) lines: BTreeMap<(Site, Device), LineFigures>,
+    pub(super) timeline: Timeline,
+    /// By UUID.
+    pub(super) gpus: BTreeMap<String, GpuUse>,
+    /// By the cell that was running, the holder, and the loops that it grew in.
+    evidence: BTreeMap<(Option<SourceId>, String, Vec<Site>), Evidence>,
+    last_active: u64,
+}
+
+impl Session {
+    pub fn new(id: u64, hello: Hello) -> Self {
+        Session { id, hello, last_active: now(), ..Session::default() }
+    }
+
+    /// Returns whether anything that users see has changed.
+    pub fn apply(&mut self, update: Update) -> bool {
+        let must_diagnose = !update.sources.is_empty() || !update.censuses.is_empty();
+        let mut changed = must_diagnose || update.status != self.status;
+        (self.status, self.totals, self.last_active) = (update.status, update.devices, now());
+        update.sources.into_iter().for_each(|source| self.add_source(source));
+        for line in update.lines {
+            changed |= self.lines.insert((line.site, line.device), line.clone()) != Some(line);
+        }
+        let estimates_tensors = self.status.sampled_because.is_some();
+        for position in update.positions {
+            self.timeline.add_position(position, &self.modules, estimates_tensors);
+        }
+        update.censuses.iter().for_each(|census| self.add_census(census));
+        if must_diagnose {
+            self.findings = diagnose::findings(&self.program(), self.evidence.values(), self.uses_gpu());
+        }
+        changed | self.settle() | estimates_tensors
+    }
+
+    fn add_source(&mut self, source: Source) {
+        let is_replaced = |module: &&Module| {
+            module.id == source.id || module.origin == source.origin && source.origin != Origin::Cell(None)
+        };
+        for old in self.modules.values().filter(is_replaced) {
+            self.timeline.forget(old.id);
+            self.evidence.retain(|(cell, ..), _| *cell != Some(old.id));
+        }
+        self.modules.insert(source.id, Module::parse(source));
+    }
+
+    fn add_census(&mut self, census: &Census) {
+        // A server that connects late is sent censuses of runs that have since been repeated.
+        let current = self.program().0.iter().find(|module| Some(module.id) == census.cell).map(|module| module.since);
+        if census.cell.is_some() && current.is_none_or(|since| since > census.time) {
+            return;
+        }
+        let room = |totals: &DeviceTotals| {
+            Some((totals.device, self.gpu_of(totals.device)?.free? + totals.reserved.saturating_sub(totals.allocated)))
+        };
+        let room: BTreeMap<_, _> = self.totals.iter().filter_map(room).collect();
+        for holder in &census.holders {
+            let loops: Vec<_> = holder.growth.iter().map(|growth| growth.in_loop.site).collect();
+            let key = (census.cell, holder.path.concat(), loops);
+            // What an earlier cell left is that cell's doing, and goes when that cell runs again.
+            let is_leftover = |((cell, path, loops), known): (&(_, String, Vec<Site>), &Evidence)| {
+                let bytes =
+                    |holder: &vramlens_protocol::census::Holder| holder.growth.iter().map(|growth| growth.bytes).max();
+                (path, loops) == (&key.1, &key.2)
+                    && (*cell != key.0 && bytes(&known.holder) == bytes(holder)
+                        || *cell == key.0 && bytes(&known.holder) > bytes(holder))
+            };
+            if !self.evidence.iter().any(is_leftover) {
+                self.evidence.insert(key, Evidence { holder: holder.clone(), room: room.clone() });
+            }
+        }
+    }
+
+    /// Returns whether anything that users see has changed.
+    pub fn observe(&mut self, reading: &Reading) -> bool {
+        let uuid = &reading.gpu.uuid;
+        let device = self.device_of(&reading.gpu);
+        let claim = Claim {
+            pid: self.hello.pid,
+            uses_device: self.totals.iter().any(|totals| Some(totals.device) == device).then_some(true),
+            is_visible: &|pid| Path::new(&format!("/proc/{pid}")).exists(),
+            list_is_blind: Path::new("/dev/dxg").exists(),
+        };
+        let usage = self.gpus.entry(uuid.clone()).or_insert_with(|| GpuUse {
+            gpu: reading.gpu.clone(),
+            basis: Basis::Listed,
+            error: None,
+            process_bytes: None,
+            was_used: false,
+            free: None,
+            share: Share::default(),
+        });
+        let (basis, samples) = usage.share.samples(reading, &claim);
+        (usage.basis, usage.error) = (basis, reading.error.clone());
+        usage.process_bytes = samples.last().map(|sample| sample.bytes);
+        usage.was_used |= samples.iter().any(|sample| sample.bytes > 0);
+        usage.free = reading.gpu.capacity.zip(reading.used).map(|(capacity, used)| capacity.saturating_sub(used));
+        if basis == Basis::Unknown {
+            self.timeline.interrupt(uuid);
+        } else {
+            self.timeline.add_samples(uuid, samples);
+        }
+        if !self.status.running {
+            self.timeline.extend_idle(now().saturating_sub(NEWS_DELAY), &self.modules);
+        }
+        self.settle()
+    }
+
+    fn settle(&mut self) -> bool {
+        let gpus: Vec<_> =
+            self.gpus.values().map(|usage| (usage.gpu.uuid.clone(), self.device_of(&usage.gpu))).collect();
+        gpus.iter().filter(|(uuid, device)| self.timeline.settle(uuid, *device, &self.modules)).count() > 0
+    }
+
+    pub fn wants_samples(&self) -> bool {
+        !self.has_ended && (self.status.running || now() < self.last_active + LINGER)
+    }
+
+    pub fn uses_gpu(&self) -> bool {
+        self.totals.iter().any(|totals| totals.device != Device::Cpu)
+    }
+
+    /// The latest version of each file and cell, in the order that they last ran.
+    pub fn program(&self) -> Program<'_> {
+        let is_replaced = |old: &Module| {
+            old.origin != Origin::Cell(None)
+                && self
+                    .modules
+                    .values()
+                    .any(|new| new.origin == old.origin && (new.since, new.id) > (old.since, old.id))
+        };
+        let mut current: Vec<_> = self.modules.values().filter(|module| !is_replaced(module)).collect();
+        current.sort_by_key(|module| module.since);
+        Program(current)
+    }
+
+    /// The process's name for a GPU: by UUID where PyTorch uses it, else by `CUDA_VISIBLE_DEVICES`.
+    pub(super) fn device_of(&self, gpu: &Gpu) -> Option<Device> {
+        if let Some(totals) = self.totals.iter().find(|totals| totals.uuid.as_ref() == Some(&gpu.uuid)) {
+            return Some(totals.device);
+        }
+        let names_it =
+            |entry: &str| entry.parse() == Ok(gpu.index) || entry.starts_with("GPU-") && gpu.uuid.starts_with(entry);
+        let index = match &self.status.visible_devices {
+            Some(list) => list.split(',').position(|entry| names_it(entry.trim()))?,
+            None => gpu.index as usize,
+        };
+        let device = Device::Cuda(u8::try_from(index).ok()?);
+        (!self.totals.iter().any(|totals| totals.device == device && totals.uuid.is_some())).then_some(device)
+    }
+
+    pub(super) fn gpu_of(&self, device: Device) -> Option<&GpuUse> {
+        self.gpus.values().find(|usage| self.device_of(&usage.gpu) == Some(device))
+    }
+}

@@ -1,0 +1,110 @@
+//! A session's figures, with the ledger and NVML side by side.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use vramlens_protocol::probe::{Device, Site, SourceId};
+use vramlens_protocol::report::{self, Figures};
+
+use super::Session;
+use super::share::Basis;
+use super::timeline::Charge;
+
+#[derive(Default)]
+pub struct Summary {
+    pub lines: BTreeMap<Site, Vec<(Device, Figures)>>,
+    /// Sampled changes that no one line of a cell or file can be blamed for.
+    pub unplaced: BTreeMap<SourceId, Vec<(Device, Figures)>>,
+}
+
+impl Session {
+    pub fn summary(&self) -> Summary {
+        let mut all = BTreeMap::<(Charge, Device), Figures>::new();
+        for (&(site, device), line) in &self.lines {
+            if (line.allocated, line.delta, line.peak, line.live) != (0, 0, 0, 0) {
+                let figures = all.entry((Charge::Line(site), device)).or_default();
+                (figures.hits, figures.live_bytes) = (Some(line.hits), Some(line.live));
+                (figures.allocated_bytes, figures.delta_bytes, figures.peak_bytes) =
+                    (Some(line.allocated), Some(line.delta), Some(line.peak));
+            }
+        }
+        for (&key, estimate) in &self.timeline.estimates {
+            let figures = all.entry(key).or_default();
+            figures.allocated_bytes = Some(estimate.delta.max(estimate.largest_earlier) as u64);
+            (figures.delta_bytes, figures.peak_bytes, figures.estimated) =
+                (Some(estimate.delta), Some(estimate.peak as u64), true);
+        }
+        for ((charge, uuid), &bytes) in self.timeline.outside.iter().filter(|(_, bytes)| **bytes != 0) {
+            if let Some(device) = self.device_of(&self.gpus[uuid].gpu) {
+                all.entry((*charge, device)).or_default().outside_bytes = Some(bytes);
+            }
+        }
+        let mut summary = Summary::default();
+        for ((charge, device), mut figures) in all {
+            if self.gpu_of(device).is_some_and(|usage| usage.process_bytes.is_some()) {
+                figures.outside_bytes.get_or_insert(0);
+            }
+            match charge {
+                Charge::Line(site) => summary.lines.entry(site).or_default().push((device, figures)),
+                Charge::Source(source) => summary.unplaced.entry(source).or_default().push((device, figures)),
+            }
+        }
+        summary
+    }
+
+    pub fn devices_in_use(&self) -> BTreeSet<Device> {
+        let sampled = self.gpus.values().filter(|usage| usage.was_used).filter_map(|usage| self.device_of(&usage.gpu));
+        self.totals.iter().map(|totals| totals.device).chain(sampled).collect()
+    }
+
+    pub fn device(&self, device: Device) -> report::Device {
+        let (totals, usage) = (self.totals.iter().find(|totals| totals.device == device), self.gpu_of(device));
+        let reserved = totals.filter(|_| device != Device::Cpu).map(|totals| totals.reserved);
+        let process = usage.and_then(|usage| usage.process_bytes);
+        report::Device {
+            id: device.to_string(),
+            name: usage.map(|usage| usage.gpu.name.clone()),
+            uuid: usage.map(|usage| usage.gpu.uuid.clone()).or_else(|| totals?.uuid.clone()),
+            capacity_bytes: usage.and_then(|usage| usage.gpu.capacity),
+            peak_bytes: totals.map(|totals| totals.peak),
+            allocated_bytes: totals.map(|totals| totals.allocated),
+            reserved_bytes: reserved,
+            process_bytes: process,
+            outside_bytes: process.and_then(|process| process.checked_sub(reserved.unwrap_or(0))),
+        }
+    }
+
+    /// What is not exact about these figures, and why. `no_nvml` is why NVML is missing, if it is.
+    pub fn notes(&self, no_nvml: Option<&str>) -> Vec<String> {
+        let mut notes: Vec<_> =
+            self.status.failure.iter().map(|failure| format!("Figures are incomplete: {failure}.")).collect();
+        if let Some(reason) = self.status.sampled_because.as_ref().filter(|_| self.status.torch.is_some()) {
+            notes.push(format!(
+                "GPU tensor figures are sampled (≈), and their leaks are not looked for, because {reason}."
+            ));
+        }
+        match no_nvml {
+            Some(reason) if self.uses_gpu() => notes.push(format!("Memory outside PyTorch is not measured: {reason}.")),
+            Some(reason) => notes.push(format!("Only CPU tensors are measured: {reason}.")),
+            None => {}
+        }
+        for device in self.devices_in_use().into_iter().filter(|device| *device != Device::Cpu && no_nvml.is_none()) {
+            let usage = self.gpu_of(device);
+            let unmeasured = format!("Memory outside PyTorch is not measured on {device}");
+            notes.extend(match usage.map(|usage| (usage.basis, &usage.error)) {
+                Some((Basis::Listed, _)) => None,
+                Some((Basis::OnlyProcess, _)) => Some(format!(
+                    "The driver lists processes by their ids outside this container; the only one on {device} is taken to be this one."
+                )),
+                Some((Basis::DeviceTotal, _)) => Some(format!(
+                    "The driver has no figure for this process, so the total of {device} is used: no other process is listed on it."
+                )),
+                Some((Basis::Unknown, Some(error))) => Some(format!("{unmeasured}: {error}.")),
+                Some((Basis::Unknown, None)) => Some(format!(
+                    "{unmeasured}: the driver does not tell this process from the others on it. In a container, --pid=host mends that."
+                )),
+                None => Some(format!("{unmeasured}: the driver lists no GPU with its UUID.")),
+            });
+        }
+        notes
+    }
+}

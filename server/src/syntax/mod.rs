@@ -1,0 +1,26 @@
+//! What the user's code says. It does no I/O and knows nothing of measurements.
+
+pub mod flow;
+mod magics;
+mod module;
+pub mod stores;
+
+use std::collections::BTreeMap;
+
+pub use module::{Module, Syntax};
+use vramlens_protocol::probe::{Site, SourceId};
+
+/// The files and cells of one process, in the order that they last ran.
+pub struct Program<'a>(pub Vec<&'a Module>);
+
+impl<'a> Program<'a> {
+    pub fn statement(&self, site: Site) -> Option<Syntax<'a>> {
+        self.0.iter().find(|module| module.id == site.source)?.statement(site.line)
+    }
+
+    pub fn statements(&self) -> impl Iterator<Item = Syntax<'a>> {
+        self.0.iter().flat_map(|module| module.root().statements())
+    }
+}
+
+pub type Modules = BTreeMap<SourceId, Module>;
