@@ -96,7 +96,11 @@ fn on_line(code: &Bound<'_, PyAny>, _line: &Bound<'_, PyAny>) -> Option<Py<PyAny
 fn on_jump(code: &Bound<'_, PyAny>, from: i32, to: i32) -> Option<Py<PyAny>> {
     let jump_back = |probe: &mut state::Probe| {
         let frame = probe.sight_this_thread()?;
-        let target = probe.user_code(&frame)?.statement(&frame, to)?;
+        let code = probe.user_code(&frame)?;
+        let (origin, target) = (code.statement(&frame, from)?, code.statement(&frame, to)?);
+        // Some versions have already moved the frame to the target.
+        let top = probe.seen.frames.last_mut().filter(|top| top.address == frame.address)?;
+        (top.statement, top.offset) = (origin, from);
         Some(probe.ledger.jump_back(&probe.seen, target, to))
     };
     keep_if(code.py(), (to <= from).then(|| state::with(jump_back)).flatten().flatten())

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::probe::{Device, Site, SourceId};
+use crate::probe::{Device, Held, Site, SourceId};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -11,6 +11,7 @@ pub struct Census {
     pub time: u64,
     /// The cell that was running.
     pub cell: Option<SourceId>,
+    pub held: Vec<Held>,
     pub holders: Vec<Holder>,
 }
 

@@ -256,9 +256,12 @@ impl Ledger {
             let execution = if may_have_repeated { self.book.serial() } else { active.execution.serial };
             stack.push(Executing { site: self.book.sources.statement(statement).site, execution });
         }
-        let held = (self.totals.0.iter().filter(|(device, _)| *device != Device::Cpu))
-            .map(|&(device, Totals { allocated, reserved, .. })| Held { device, allocated, reserved });
-        self.positions.push(self.book.revision, Position { time: now(), cell: self.cell, stack, held: held.collect() });
+        self.positions.push(self.book.revision, Position { time: now(), cell: self.cell, stack, held: self.held() });
+    }
+
+    fn held(&self) -> Vec<Held> {
+        let gpus = self.totals.0.iter().filter(|(device, _)| *device != Device::Cpu);
+        gpus.map(|&(device, Totals { allocated, reserved, .. })| Held { device, allocated, reserved }).collect()
     }
 
     /// Whether some stack has more alive than the last census explained.
@@ -269,7 +272,8 @@ impl Ledger {
     pub fn add_census(&mut self, holders: Vec<Holder>) {
         self.book.stacks.mark_explained();
         if !holders.is_empty() {
-            self.censuses.push(self.book.revision, Arc::new(Census { time: now(), cell: self.cell, holders }));
+            let census = Census { time: now(), cell: self.cell, held: self.held(), holders };
+            self.censuses.push(self.book.revision, Arc::new(census));
         }
     }
 }

@@ -100,7 +100,13 @@ impl<'a, 'py> Graphs<'a, 'py> {
             };
             for saved in value.cast::<PyTuple>().map_or_else(|_| vec![value.clone()], |all| all.iter().collect()) {
                 let tensor = if self.has_raw_data && !is_leaf { saved.getattr("data").ok() } else { Some(saved) };
-                blocks.extend(tensor.and_then(|tensor| self.block(&tensor)).map(|(address, _)| address));
+                let grad = tensor
+                    .as_ref()
+                    .filter(|leaf| is_leaf && self.block(leaf).is_some())
+                    .and_then(|leaf| self.tensors.grad(leaf));
+                blocks.extend(
+                    [tensor, grad].iter().flatten().filter_map(|tensor| self.block(tensor)).map(|(address, _)| address),
+                );
             }
         }
         let edges = object.getattr("next_functions").and_then(|edges| edges.extract::<Vec<(Object, Object)>>());

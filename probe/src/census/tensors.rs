@@ -17,6 +17,7 @@ pub struct Tensors<'py> {
     element_size: Object<'py>,
     numel: Object<'py>,
     grad_fn: Object<'py>,
+    grad: Object<'py>,
     /// Keeps `__torch_function__` from being called for as long as this value lives.
     guard: Object<'py>,
 }
@@ -51,6 +52,7 @@ impl<'py> Tensors<'py> {
             element_size: base.getattr("element_size")?,
             numel: base.getattr("numel")?,
             grad_fn: base.getattr("grad_fn")?.getattr("__get__")?,
+            grad: base.getattr("grad")?.getattr("__get__")?,
             guard: native.call_method0("DisableTorchFunction")?,
             base,
             torch,
@@ -78,6 +80,11 @@ impl<'py> Tensors<'py> {
         let element = number(&self.element_size)?;
         let address = number(&self.data_ptr)?.checked_sub(number(&self.storage_offset)? * element)?;
         Some((address, number(&self.numel)?.saturating_mul(element) as u64))
+    }
+
+    /// Of a leaf only: for any other tensor PyTorch prints a warning.
+    pub fn grad(&self, leaf: &Object<'py>) -> Option<Object<'py>> {
+        self.grad.call1((leaf,)).ok()
     }
 
     pub fn grad_fn(&self, tensor: &Object<'py>) -> Option<Object<'py>> {

@@ -27,14 +27,14 @@ pub fn blame<'a, 'h>(program: &Program<'a>, holder: &'h Holder, growths: &[&'h G
     let called_from_loop = |store: &Store<'a>, growth: &Growth, body: Syntax<'a>| {
         holder.entries.is_none_or(|entries| growth.iterations <= entries) && may_be_called(store, body)
     };
-    let ways: [&dyn Fn(&Store<'a>, &Growth, Syntax<'a>) -> bool; 2] = [&written_in_loop, &called_from_loop];
-    ways.into_iter().find_map(|is_in| {
+    let search = |is_in: &dyn Fn(&Store<'a>, &Growth, Syntax<'a>) -> bool| {
         loops.iter().find_map(|&(growth, body)| {
             let mut fitting =
                 all.iter().filter(|store| is_in(store, growth, body) && explains(store, holder, growth, body));
             Some(Blame { store: fitting.next()?.clone(), is_only_store: fitting.next().is_none(), growth, body })
         })
-    })
+    };
+    search(&written_in_loop).or_else(|| search(&called_from_loop))
 }
 
 fn body_of<'a>(program: &Program<'a>, growth: &Growth) -> Option<Syntax<'a>> {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use vramlens_protocol::census::Census;
+use vramlens_protocol::census::{Census, Holder};
 use vramlens_protocol::host::now;
 use vramlens_protocol::probe::{
-    Device, DeviceTotals, Hello, LineFigures, Origin, Site, Source, SourceId, Status, Update,
+    Device, DeviceTotals, Held, Hello, LineFigures, Origin, Site, Source, SourceId, Status, Update,
 };
 
 use super::nvml::{Gpu, Reading};
@@ -20,6 +20,8 @@ const LINGER: u64 = 400_000;
 /// How late the news that a cell has begun can be.
 const NEWS_DELAY: u64 = 150_000;
 
+type HolderInLoops = (String, Vec<Site>);
+
 pub struct GpuUse {
     pub gpu: Gpu,
     pub basis: Basis,
@@ -27,7 +29,7 @@ pub struct GpuUse {
     pub process_bytes: Option<u64>,
     /// Whether the process has ever had memory on it.
     pub was_used: bool,
-    free: Option<u64>,
+    left_by_others: Option<u64>,
     share: Share,
 }
 
@@ -45,8 +47,8 @@ pub struct Session {
     pub(super) timeline: Timeline,
     /// By UUID.
     pub(super) gpus: BTreeMap<String, GpuUse>,
-    /// By the cell that was running, the holder, and the loops that it grew in.
-    evidence: BTreeMap<(Option<SourceId>, String, Vec<Site>), Evidence>,
+    /// The most that each holder had, by the cell that was running.
+    evidence: BTreeMap<HolderInLoops, BTreeMap<Option<SourceId>, Evidence>>,
     last_active: u64,
 }
 
@@ -70,7 +72,9 @@ impl Session {
         }
         update.censuses.iter().for_each(|census| self.add_census(census));
         if must_diagnose {
-            self.findings = diagnose::findings(&self.program(), self.evidence.values(), self.uses_gpu());
+            self.evidence.retain(|_, runs| !runs.is_empty());
+            let evidence = self.evidence.values().flat_map(BTreeMap::values);
+            self.findings = diagnose::findings(&self.program(), evidence, self.uses_gpu());
         }
         changed | self.settle() | estimates_tensors
     }
@@ -81,7 +85,7 @@ impl Session {
         };
         for old in self.modules.values().filter(is_replaced) {
             self.timeline.forget(old.id);
-            self.evidence.retain(|(cell, ..), _| *cell != Some(old.id));
+            self.evidence.values_mut().for_each(|runs| drop(runs.remove(&Some(old.id))));
         }
         self.modules.insert(source.id, Module::parse(source));
     }
@@ -92,23 +96,20 @@ impl Session {
         if census.cell.is_some() && current.is_none_or(|since| since > census.time) {
             return;
         }
-        let room = |totals: &DeviceTotals| {
-            Some((totals.device, self.gpu_of(totals.device)?.free? + totals.reserved.saturating_sub(totals.allocated)))
+        let room = |held: &Held| {
+            let usage = self.gpu_of(held.device)?;
+            let taken = held.allocated + self.timeline.last_outside(&usage.gpu.uuid);
+            Some((held.device, usage.left_by_others?.saturating_sub(taken)))
         };
-        let room: BTreeMap<_, _> = self.totals.iter().filter_map(room).collect();
+        let room: BTreeMap<_, _> = census.held.iter().filter_map(room).collect();
+        let bytes = |holder: &Holder| holder.growth.iter().map(|growth| growth.bytes).max();
         for holder in &census.holders {
-            let loops: Vec<_> = holder.growth.iter().map(|growth| growth.in_loop.site).collect();
-            let key = (census.cell, holder.path.concat(), loops);
+            let identity = (holder.path.concat(), holder.growth.iter().map(|growth| growth.in_loop.site).collect());
+            let runs = self.evidence.entry(identity).or_default();
             // What an earlier cell left is that cell's doing, and goes when that cell runs again.
-            let is_leftover = |((cell, path, loops), known): (&(_, String, Vec<Site>), &Evidence)| {
-                let bytes =
-                    |holder: &vramlens_protocol::census::Holder| holder.growth.iter().map(|growth| growth.bytes).max();
-                (path, loops) == (&key.1, &key.2)
-                    && (*cell != key.0 && bytes(&known.holder) == bytes(holder)
-                        || *cell == key.0 && bytes(&known.holder) > bytes(holder))
-            };
-            if !self.evidence.iter().any(is_leftover) {
-                self.evidence.insert(key, Evidence { holder: holder.clone(), room: room.clone() });
+            let is_leftover = runs.values().any(|known| bytes(&known.holder) == bytes(holder));
+            if !is_leftover && runs.get(&census.cell).is_none_or(|known| bytes(&known.holder) < bytes(holder)) {
+                runs.insert(census.cell, Evidence { holder: holder.clone(), room: room.clone() });
             }
         }
     }
@@ -129,14 +130,16 @@ impl Session {
             error: None,
             process_bytes: None,
             was_used: false,
-            free: None,
+            left_by_others: None,
             share: Share::default(),
         });
         let (basis, samples) = usage.share.samples(reading, &claim);
         (usage.basis, usage.error) = (basis, reading.error.clone());
         usage.process_bytes = samples.last().map(|sample| sample.bytes);
         usage.was_used |= samples.iter().any(|sample| sample.bytes > 0);
-        usage.free = reading.gpu.capacity.zip(reading.used).map(|(capacity, used)| capacity.saturating_sub(used));
+        let others = reading.used.zip(usage.process_bytes).map(|(used, own)| used.saturating_sub(own));
+        usage.left_by_others =
+            reading.gpu.capacity.zip(others).map(|(capacity, others)| capacity.saturating_sub(others));
         if basis == Basis::Unknown {
             self.timeline.interrupt(uuid);
         } else {

@@ -159,6 +159,11 @@ impl Timeline {
         }
     }
 
+    /// What the process had outside PyTorch at the last usable sample.
+    pub fn last_outside(&self, uuid: &str) -> u64 {
+        self.samples.get(uuid).and_then(|samples| samples.anchor).map_or(0, |(_, outside)| outside as u64)
+    }
+
     pub fn forget(&mut self, source: SourceId) {
         self.outside.retain(|(charge, _), _| charge.source() != source);
         self.estimates.retain(|(charge, _), _| charge.source() != source);

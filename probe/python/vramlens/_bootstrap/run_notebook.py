@@ -48,7 +48,13 @@ class Kernel:
 
     def execute(self, code: str, cell_id: str | None = None) -> bool:
         """Passes the cell's output on. Returns whether it ran without raising."""
-        content = {"code": code, "silent": False, "store_history": bool(cell_id), "allow_stdin": False, "stop_on_error": False}
+        content = {
+            "code": code,
+            "silent": False,
+            "store_history": bool(cell_id),
+            "allow_stdin": False,
+            "stop_on_error": False,
+        }
         request = self.client.session.msg("execute_request", content, metadata={"cellId": cell_id} if cell_id else {})
         self.client.shell_channel.send(request)
         succeeded = True
@@ -61,7 +67,8 @@ class Kernel:
                 raise KernelDied from None
             show(message["msg_type"], message["content"])
             if message["parent_header"].get("msg_id") == request["header"]["msg_id"]:
-                succeeded &= message["msg_type"] != "error"
+                if message["msg_type"] == "error":
+                    succeeded = False
                 if message["content"].get("execution_state") == "idle":
                     return succeeded
 

@@ -1,0 +1,122 @@
+# Every target sets up what it needs under .envs/. docs/development.md says what the machine must have.
+
+ENVS := $(CURDIR)/.envs
+UV := $(ENVS)/uv/bin/uv
+WHEEL := $(ENVS)/wheel-built
+MAIN := $(ENVS)/3.12/bin
+OTHER_VERSIONS := 3.10 3.11 3.13 3.14
+SOURCES := pyproject.toml Cargo.toml Cargo.lock \
+	$(shell find protocol probe server -name '*.rs' -o -name '*.py' -o -name '*.pyi' -o -name Cargo.toml)
+
+# Which of tests/requirements/ each Python is tested with.
+requirements-3.10 := oldest
+requirements-3.11 := main
+requirements-3.12 := main
+requirements-3.13 := newest
+requirements-3.14 := newest
+
+export UV_SYSTEM_CERTS := 1
+export UV_HTTP_TIMEOUT := 300
+# Without cached bytecode, each `import torch` takes seconds longer.
+unexport PYTHONDONTWRITEBYTECODE
+export PYO3_BUILD_EXTENSION_MODULE := 1
+
+.PHONY: demo wheel vsix test lint test-rust test-python test-versions test-vscode test-gpu bench schema lock
+.SECONDARY:
+.SECONDEXPANSION:
+
+demo: $(ENVS)/3.12/installed
+	@echo "Running examples/leak.ipynb on a simulated GPU, where every value reads as 0."
+	@tests/simgpu/simgpu $(MAIN)/python $(MAIN)/vramlens run examples/leak.ipynb 2>&1
+
+wheel: $(WHEEL)
+
+vsix: $(WHEEL) editors/vscode/node_modules/.package-lock.json
+	rm -rf editors/vscode/bundled
+	$(ENVS)/uv/bin/pip install -q --no-deps --no-compile --ignore-requires-python --target editors/vscode/bundled dist/*.whl
+	cd editors/vscode && npm run package
+
+test:
+	$(MAKE) lint test-rust test-python
+	$(MAKE) -j2 --output-sync test-versions
+	$(MAKE) test-vscode
+
+lint: $(ENVS)/tools/ready editors/vscode/node_modules/.package-lock.json
+	cargo fmt --check
+	cargo clippy -q --locked --workspace --all-targets --all-features -- -D warnings
+	$(ENVS)/tools/bin/ruff check
+	$(ENVS)/tools/bin/ruff format --check
+	$(ENVS)/tools/bin/mypy
+	cd editors/vscode && npm run lint
+
+test-rust:
+	cargo test -q --locked --workspace --all-features --exclude vramlens-probe
+
+test-python: $(ENVS)/3.12/installed
+	$(MAIN)/python -m pytest -q -n 2 --dist loadfile
+
+# What depends on the versions of Python, PyTorch and IPython.
+test-versions: $(OTHER_VERSIONS:%=test-python-%)
+test-python-%: $(ENVS)/%/installed
+	$(ENVS)/$*/bin/python -m pytest -q -p no:cacheprovider -m gpu -k 'not test_nvml or cache or sampled'
+	$(ENVS)/$*/bin/python -m pytest -q -p no:cacheprovider -m 'not gpu' tests/test_figures.py
+
+test-vscode: vsix $(ENVS)/kernel/ready $(ENVS)/code-server/bin/code-server
+	command -v "$${CHROMIUM:-chromium}" || { apt-get update -qq && apt-get install -y -qq chromium fonts-dejavu-core; }
+	cd editors/vscode && CODE_SERVER_PREFIX=$(ENVS)/code-server KERNEL_PYTHON=$(ENVS)/kernel/bin/python \
+		../../tests/simgpu/simgpu $(ENVS)/kernel/bin/python npm test
+
+# With PYTHON=..., these two set nothing up, and so work offline where the wheel is installed.
+test-gpu: $(if $(PYTHON),,$(ENVS)/3.12/installed)
+	$(or $(PYTHON),$(MAIN)/python) -m pytest -q -rs -m gpu
+	PYTHONPATH=tests:$$PYTHONPATH $(or $(PYTHON),$(MAIN)/python) -m benchmarks nvml
+
+bench: $(if $(PYTHON),,$(ENVS)/3.12/installed)
+	PYTHONPATH=tests:$$PYTHONPATH $(or $(PYTHON),$(MAIN)/python) -m benchmarks latency overhead
+
+schema:
+	UPDATE_SCHEMA=1 cargo test -q -p vramlens-protocol --all-features
+
+lock: $(UV)
+	cd tests/requirements && for set in tools:3.12 oldest:3.10 main:3.11 newest:3.13; do \
+		$(UV) pip compile -q --no-header --no-annotate --python-version $${set#*:} $${set%:*}.in -o $${set%:*}.txt || exit; done
+
+$(UV):
+	python3 -m venv $(ENVS)/uv
+	$(ENVS)/uv/bin/pip install -q uv==0.13.15
+
+$(WHEEL): $(SOURCES) | $(UV)
+	rm -rf build dist/*.whl
+	$(UV) build -q --wheel --python $(ENVS)/uv/bin/python --out-dir dist
+	touch $@
+
+# conda-forge's Python where there is micromamba; otherwise uv finds or downloads one.
+define environment
+	rm -rf $(@D)
+	if command -v micromamba >/dev/null; then \
+		test -x $(ENVS)/python-$(1)/bin/python || micromamba create -q -y -p $(ENVS)/python-$(1) -c conda-forge python=$(1); \
+		$(UV) venv -q --python $(ENVS)/python-$(1)/bin/python $(@D); \
+	else $(UV) venv -q --python $(1) $(@D); fi
+	$(UV) pip sync -q --python $(@D) $<
+	touch $@
+endef
+
+$(ENVS)/%/ready: tests/requirements/$$(requirements-$$*).txt | $(UV)
+	$(call environment,$*)
+
+$(ENVS)/tools/ready: tests/requirements/tools.txt | $(UV)
+	$(call environment,3.12)
+
+# vramlens is not installed here: the extension must bring it.
+$(ENVS)/kernel/ready: tests/requirements/main.txt | $(UV)
+	$(call environment,3.12)
+
+$(ENVS)/%/installed: $(ENVS)/%/ready $(WHEEL)
+	$(UV) pip install -q --python $(@D) --reinstall dist/*.whl
+	touch $@
+
+$(ENVS)/code-server/bin/code-server:
+	micromamba create -q -y -p $(ENVS)/code-server -c conda-forge code-server=4.114.0
+
+editors/vscode/node_modules/.package-lock.json: editors/vscode/package-lock.json
+	cd editors/vscode && npm ci

@@ -1,0 +1,83 @@
+"""Does what could trip a probe up, and prints all that could show one."""
+
+import gc
+import multiprocessing
+import os
+import sys
+import traceback
+import weakref
+
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+device = sys.argv[1]
+touched = []
+
+
+class Touchy(list):
+    def __getattribute__(self, name):
+        touched.append(name)
+        raise RuntimeError(name)
+
+    def __iter__(self):
+        touched.append("__iter__")
+        raise RuntimeError
+
+    def __repr__(self):
+        touched.append("__repr__")
+        raise RuntimeError
+
+
+class Watched(torch.Tensor):
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        touched.append(function.__name__)
+        return super().__torch_function__(function, types, args, kwargs)
+
+
+def recomputed(x):
+    touched.append("forward")
+    return x.tanh().tanh()
+
+
+def unpack(x):
+    touched.append("unpack")
+    return x
+
+
+def leak():
+    victim, kept = torch.ones(9, device=device), []
+    alive = weakref.ref(victim)
+    for _ in range(20):
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: x, unpack):
+            hidden = model(torch.ones(256, 64, device=device))
+        kept.append(checkpoint(recomputed, hidden, use_reentrant=False))
+    last = weakref.ref(kept[-1])
+    del victim, kept
+    print("freed", alive() is None, last() is None)
+
+
+torch.manual_seed(0)
+model = nn.Linear(64, 1024).to(device)
+touchy, watched = {Touchy.__name__: Touchy([torch.ones(1)])}, torch.ones(3).as_subclass(Watched)
+gc.collect()
+gc.disable()
+leak()
+print(touched, gc.isenabled(), sys.getprofile())
+
+try:
+    torch.ones(1, device=device).backward()
+except RuntimeError:
+    print([frame.name for frame in traceback.extract_tb(sys.exc_info()[2])])
+
+child = multiprocessing.get_context("fork").Process(target=torch.empty, args=(1 << 20,))
+child.start()
+child.join()
+print(child.exitcode, torch.rand(1).item(), sys.argv, sys.path, os.environ.get("PYTHONPATH"))
+
+compiled = torch.compile(lambda x: model(x).relu().sum(), backend="eager", fullgraph=True)
+compiled(torch.ones(4, 64, device=device)).backward()
+with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
+    torch.empty(1 << 20, device=device)
+print(len(profile.events()), device != "cpu" and torch.cuda.max_memory_allocated())

@@ -1,0 +1,45 @@
+"""The environments that programs under test run in."""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+TESTS = Path(__file__).parent.parent
+PROGRAMS = TESTS / "programs"
+MIB = 1 << 20
+
+
+@functools.cache
+def vramlens():
+    """The command installed with the package under test."""
+    found = shutil.which("vramlens", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
+    assert found, "install the vramlens wheel first"
+    return found
+
+
+@functools.cache
+def has_real_gpu():
+    if "SIMGPU_DIR" in os.environ or not any(Path(node).exists() for node in ("/dev/nvidiactl", "/dev/dxg")):
+        return False
+    check = "import sys, torch; sys.exit(not torch.cuda.is_available())"
+    return subprocess.run([sys.executable, "-c", check], capture_output=True).returncode == 0
+
+
+def simulated_gpu(folder, **settings):
+    """The variables for a simulated GPU of its own."""
+    base = {**os.environ, "SIMGPU_DIR": tempfile.mkdtemp(dir=folder), **settings}
+    listed = subprocess.check_output([TESTS / "simgpu/simgpu", sys.executable, "env", "-0"], env=base, text=True)
+    return dict(entry.split("=", 1) for entry in listed.split("\0") if entry)
+
+
+def any_gpu(folder):
+    """The variables for the real GPU if there is one, else for a simulated one."""
+    return dict(os.environ) if has_real_gpu() else simulated_gpu(folder)
+
+
+def no_gpu():
+    return {**os.environ, "CUDA_VISIBLE_DEVICES": ""}

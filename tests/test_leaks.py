@@ -1,0 +1,57 @@
+"""Warnings are on the storing line and name the holder; their fixes cure them and change no result."""
+
+import re
+import shutil
+
+import pytest
+from support.machine import MIB, PROGRAMS
+from support.runs import run, script
+
+DUE = re.compile(r"  # (\S+) ([a-z-]+)$")
+
+
+@pytest.fixture(scope="module")
+def measured(tmp_path_factory, device, device_env):
+    folder = tmp_path_factory.mktemp("loops")
+    return run(folder / shutil.copy(PROGRAMS / "loops.py", folder), device_env, device)
+
+
+def test_leaks_and_nothing_else_are_warned_of(measured):
+    lines = enumerate(measured.path.read_text().splitlines(), 1)
+    due = {number: match.groups() for number, text in lines if (match := DUE.search(text))}
+    assert {found["line"]: (found["holder"], found["rule"]) for found in measured.report["findings"]} == due
+    for found in measured.report["findings"]:
+        assert (found["kind"], found["severity"], found["measured"]) == ("leak", "warning", True)
+        assert found["bytes_per_iteration"] == pytest.approx(MIB, rel=0.05)
+
+
+def test_the_fixes_cure_them_and_change_no_result(measured, device, device_env):
+    lines = measured.path.read_text().splitlines()
+    edits = [edit for found in measured.report["findings"] for edit in found["fixes"][0]["edits"]]
+    for edit in sorted(edits, key=lambda edit: edit["start"], reverse=True):
+        line, column = edit["start"]
+        lines[line - 1] = lines[line - 1][:column] + edit["text"] + lines[line - 1][column:]
+    fixed = "\n".join(lines)
+    for expected in ("(loss.detach())", "(evaluate() * 2).detach()", "[0].clone())", "(error.detach().clone())"):
+        assert expected in fixed
+    after = run(script(measured.path.parent, fixed, "fixed.py"), device_env, device)
+    assert after.done.stdout == measured.done.stdout
+    assert after.report["findings"] == []
+
+
+def test_detach_is_withheld_where_it_would_break_the_program(tmp_path, device, device_env):
+    source = f"""
+    import torch
+    model = torch.nn.Sequential(torch.nn.Linear(64, 1024), torch.nn.Tanh()).to("{device}")
+    terms, pairs = [], []
+    for step in range(30):
+        terms.append(model(torch.ones(256, 64, device="{device}")).sum())
+        pairs.append((step, model(torch.ones(256, 64, device="{device}")).sum()))
+    objective = torch.stack(terms).mean()
+    torch.autograd.grad(objective, list(model.parameters()))
+    """
+    findings = run(script(tmp_path, source), device_env).report["findings"]
+    assert [(found["holder"], [fix["safety"] for fix in found["fixes"]]) for found in findings] == [
+        ("terms", ["advice"]),
+        ("pairs", ["advice"]),
+    ]
