@@ -1,0 +1,103 @@
+import * as path from "node:path";
+import * as vscode from "vscode";
+import type { Kernel, KernelOutput, KernelStatus } from "../../src/jupyterApi";
+import { Bridge, type Reply } from "./bridge";
+import { requireConsent } from "./consent";
+
+export function refuseProposedApi(): never {
+  throw new Error("This proposed API is closed to third parties");
+}
+
+function outputsOf(reply: Reply): vscode.NotebookCellOutput[] {
+  return reply.outputs.map(
+    ({ stream, text }) => new vscode.NotebookCellOutput([vscode.NotebookCellOutputItem[stream](text)]),
+  );
+}
+
+function startupCommands(): string {
+  const setting = vscode.workspace.getConfiguration("jupyter").get<string | string[]>("runStartupCommands", "");
+  return [setting].flat().join("\n").replaceAll("\\n", "\n");
+}
+
+/** A notebook's kernel. Cells, restarts and other extensions' code share one queue. */
+export class NotebookKernel {
+  readonly api: Kernel;
+  private status: KernelStatus = "starting";
+  private readonly statusChanged = new vscode.EventEmitter<KernelStatus>();
+  private queue: Promise<Bridge>;
+
+  constructor(private readonly notebook: vscode.NotebookDocument) {
+    this.queue = this.start();
+    const currentStatus = () => this.status;
+    this.api = Object.freeze({
+      language: "python",
+      get status() {
+        return currentStatus();
+      },
+      get onDidReceiveDisplayUpdate() {
+        return refuseProposedApi();
+      },
+      onDidChangeStatus: this.statusChanged.event,
+      executeCode: this.executeCode.bind(this),
+    });
+  }
+
+  async runCell(cell: vscode.NotebookCell, execution: vscode.NotebookCellExecution): Promise<void> {
+    await this.enqueue(async (bridge) => {
+      execution.start();
+      await execution.clearOutput();
+      const reply = await bridge.execute(cell.document.getText(), cell.document.uri.toString());
+      execution.executionOrder = reply.count;
+      await execution.replaceOutput(outputsOf(reply));
+      execution.end(!reply.failed);
+    });
+  }
+
+  restart(): void {
+    this.queue = this.queue.then(async (bridge) => {
+      await bridge.shutDown();
+      return this.start();
+    });
+    this.setStatus("restarting");
+  }
+
+  private async start(): Promise<Bridge> {
+    const bridge = new Bridge(process.env.KERNEL_PYTHON ?? "python3", path.dirname(this.notebook.uri.fsPath));
+    await bridge.execute(startupCommands());
+    // Like the real extension, it raises no event for a first start.
+    this.status = "idle";
+    return bridge;
+  }
+
+  private async *executeCode(code: string, token: vscode.CancellationToken): AsyncIterable<KernelOutput> {
+    await requireConsent();
+    if (this.status === "starting") {
+      throw new Error("The kernel has no connection yet");
+    }
+    token.onCancellationRequested(() => void vscode.window.showErrorMessage("An extension interrupted the kernel"));
+    const reply = await this.enqueue((bridge) => bridge.execute(code));
+    yield* outputsOf(reply);
+    if (reply.failed) {
+      throw new Error("The code raised an exception");
+    }
+  }
+
+  private enqueue<T>(work: (bridge: Bridge) => Promise<T>): Promise<T> {
+    const turn = this.queue;
+    const result = turn.then(async (bridge) => {
+      this.setStatus("busy");
+      try {
+        return await work(bridge);
+      } finally {
+        this.setStatus("idle");
+      }
+    });
+    this.queue = Promise.allSettled([result]).then(() => turn);
+    return result;
+  }
+
+  private setStatus(status: KernelStatus): void {
+    this.status = status;
+    this.statusChanged.fire(status);
+  }
+}
