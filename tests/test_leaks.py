@@ -55,3 +55,17 @@ def test_detach_is_withheld_where_it_would_break_the_program(tmp_path, device, d
         ("terms", ["advice"]),
         ("pairs", ["advice"]),
     ]
+
+
+def test_a_large_data_set_does_not_hide_a_leak(tmp_path, device, device_env):
+    source = f"""
+    import types, torch
+    records = [{{"id": [number]}} for number in range(150_000)]
+    numbers = list(range(3_000_000))
+    state = types.SimpleNamespace(inner=types.SimpleNamespace(losses=[]))
+    weight = torch.ones(1 << 18, device="{device}", requires_grad=True)
+    for step in range(12):
+        state.inner.losses.append(weight.exp().sum())
+    """
+    findings = run(script(tmp_path, source), device_env).report["findings"]
+    assert [(found["holder"], found["line"]) for found in findings] == [("state.inner.losses", 8)]

@@ -99,7 +99,7 @@ def leaks_views():
 def leaks_the_storage_under_a_scalar():
     errors = []
     for _ in range(STEPS):
-        error = F.mse_loss(model[0](x), x.new_zeros(256, 1024))
+        error = model[0](x).square()[0, 0]
         step(error)
         errors.append(error)  # errors view-keeps-storage
     return errors[-1].item()

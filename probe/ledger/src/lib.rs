@@ -245,9 +245,12 @@ impl Ledger {
 
     /// Adds the main thread's place to the timeline that samples are matched against.
     pub fn mark_position(&mut self, seen: &Sighting) {
-        let thread = self.follow(seen, false);
+        // While it waits in `backward()`, its track carries the frames of hooks on autograd's threads.
+        if !self.in_backward.iter().any(|(thread, _)| *thread == seen.thread) {
+            self.tracks.entry(seen.thread).or_default().advance(&mut self.book, 0, &seen.frames, false);
+        }
         let mut stack = Vec::new();
-        for active in &self.tracks[&thread].activations {
+        for active in self.tracks.get(&seen.thread).into_iter().flat_map(|track| &track.activations) {
             let statement = active.frame.statement;
             let may_have_repeated = self.pace.is_muted(statement);
             if !may_have_repeated {

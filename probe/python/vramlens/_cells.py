@@ -83,8 +83,7 @@ class Cells:
         typed = dict(zip(map(str.rstrip, history.input_hist_parsed), history.input_hist_raw, strict=False))
         running = self._running_filename()
         for filename, entry in list(linecache.cache.items()):
-            # IPython marks its entries with no modification time.
-            if len(entry) != 4 or entry[1] is not None or not ("ipykernel_" in filename or "<ipython-" in filename):
+            if len(entry) != 4 or not ("ipykernel_" in filename or "<ipython-" in filename):
                 continue
             compiled = "".join(entry[2])
             text = typed.get(compiled.rstrip())

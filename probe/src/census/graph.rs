@@ -7,13 +7,11 @@ use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple, PyType};
 use rustc_hash::{FxHashMap, FxHashSet};
 use vramlens_ledger::Reached;
+use vramlens_protocol::host::now;
 
 use super::tensors::{Tensors, class_members};
 
 type Object<'py> = Bound<'py, PyAny>;
-
-/// Tensors and graph nodes that one census may visit.
-const BUDGET: usize = 200_000;
 
 struct Node<'py> {
     /// Kept so that its address stays its own.
@@ -30,24 +28,27 @@ pub struct Graphs<'a, 'py> {
     plain_classes: FxHashMap<usize, bool>,
     /// Whether saved tensors can be read without unpacking them, as from PyTorch 2.10.
     has_raw_data: bool,
-    visits: usize,
+    /// The classes of node whose unpacking failed under the current holder. Each failure costs a millisecond.
+    unreadable: FxHashSet<usize>,
+    deadline: u64,
 }
 
 impl<'a, 'py> Graphs<'a, 'py> {
-    pub fn new(tensors: &'a Tensors<'py>) -> Self {
+    pub fn new(tensors: &'a Tensors<'py>, deadline: u64) -> Self {
         let raw_data = ["_C", "_autograd", "SavedTensor", "data"]
             .iter()
             .try_fold(tensors.torch.clone(), |on, name| on.getattr(*name));
-        let (nodes, saved_names, plain_classes) = Default::default();
-        Self { tensors, nodes, saved_names, plain_classes, has_raw_data: raw_data.is_ok(), visits: 0 }
+        let (nodes, saved_names, plain_classes, unreadable) = Default::default();
+        Self { tensors, nodes, saved_names, plain_classes, has_raw_data: raw_data.is_ok(), unreadable, deadline }
     }
 
-    /// All the blocks that these tensors keep alive, and whether any has a graph; `None` once the budget is spent.
+    /// All the blocks that these tensors keep alive, and whether any has a graph; `None` once the time is up.
     pub fn reach(&mut self, held: &[Object<'py>]) -> Option<(Reached, bool)> {
+        self.unreadable.clear();
         let mut reached = Reached::default();
         let mut pending = Vec::new();
         for tensor in held {
-            self.spend()?;
+            self.in_time()?;
             if let Some((address, used)) = self.block(tensor) {
                 let total = reached.entry(address).or_default();
                 *total = total.saturating_add(used);
@@ -63,7 +64,7 @@ impl<'a, 'py> Graphs<'a, 'py> {
                 continue;
             }
             if !self.nodes.contains_key(&id) {
-                self.spend()?;
+                self.in_time()?;
                 let node = self.read(object, barrier.as_ref());
                 self.nodes.insert(id, node);
             }
@@ -75,9 +76,8 @@ impl<'a, 'py> Graphs<'a, 'py> {
         Some((reached, has_graph))
     }
 
-    fn spend(&mut self) -> Option<()> {
-        self.visits += 1;
-        (self.visits <= BUDGET).then_some(())
+    fn in_time(&self) -> Option<()> {
+        (now() < self.deadline).then_some(())
     }
 
     fn block(&mut self, object: &Object<'py>) -> Option<(usize, u64)> {
@@ -87,13 +87,14 @@ impl<'a, 'py> Graphs<'a, 'py> {
     }
 
     fn read(&mut self, object: Object<'py>, barrier: Option<&CallBarrier<'py>>) -> Node<'py> {
-        let mut blocks = Vec::new();
+        let (mut blocks, class) = (Vec::new(), object.get_type_ptr().addr());
         for name in self.saved_names(&object.get_type()).iter() {
             let is_leaf = name == "variable";
-            if !is_leaf && !self.has_raw_data && barrier.is_none() {
+            if !is_leaf && !self.has_raw_data && (barrier.is_none() || self.unreadable.contains(&class)) {
                 continue;
             }
             let Ok(value) = object.getattr(name) else {
+                self.unreadable.insert(class);
                 // Python removes a profile function that has raised.
                 barrier.into_iter().for_each(CallBarrier::renew);
                 continue;

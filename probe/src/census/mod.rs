@@ -20,7 +20,10 @@ use crate::{state, torch};
 
 /// Censuses may take one part in this many of the time, after a first burst.
 const TIME_SHARE: u64 = 100;
-const BURST_MICROSECONDS: u64 = 250_000;
+const BURST_MICROSECONDS: u64 = 1_000_000;
+/// How long one census may spend on objects, and then on graphs.
+const WALK_MICROSECONDS: u64 = 60_000;
+const GRAPH_MICROSECONDS: u64 = 140_000;
 
 static REQUESTED: AtomicBool = AtomicBool::new(false);
 /// When the time taken so far will have been earned.
@@ -64,9 +67,10 @@ fn holders<'py>(py: Python<'py>, namespace: Option<&Bound<'py, PyDict>>) -> PyRe
     let mut walk = walk::Walk::new(&tensors)?;
     add_frames(py, &mut walk)?;
     namespace.into_iter().for_each(|namespace| walk.add_namespace(namespace));
-    let mut graphs = graph::Graphs::new(&tensors);
+    let found = walk.finish(now() + WALK_MICROSECONDS);
+    let mut graphs = graph::Graphs::new(&tensors, now() + GRAPH_MICROSECONDS);
     let mut holders = Vec::new();
-    for (mut holder, held) in walk.finish() {
+    for (mut holder, held) in found {
         // A partial count would be a wrong figure; an earlier, smaller census stands instead.
         let Some((reached, has_graph)) = graphs.reach(&held) else { break };
         holder.has_graph = has_graph;

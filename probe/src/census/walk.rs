@@ -3,17 +3,21 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyList, PyModule, PySet, PyString, PyTuple, PyType};
 use rustc_hash::{FxHashMap, FxHashSet};
 use vramlens_protocol::census::Holder;
+use vramlens_protocol::host::now;
 
 use super::tensors::{Tensors, class_members, is_a};
 
 type Object<'py> = Bound<'py, PyAny>;
 
-/// Objects that one census may open.
-const BUDGET: usize = 200_000;
+/// Containers this long are opened last, so that a data set does not use up the time.
+const LONG: usize = 2_000;
+/// Longer ones are not opened at all.
+const TOO_LONG: usize = 200_000;
 /// A container with fewer entries is taken for a record, such as `(output, target)`.
 const COLLECTION_ENTRIES: usize = 4;
 /// The dictionaries whose entries `nn.Module` shows as attributes.
@@ -40,6 +44,7 @@ pub struct Walk<'a, 'py> {
     tensors: &'a Tensors<'py>,
     nodes: Vec<Node<'py>>,
     queue: VecDeque<usize>,
+    long: VecDeque<usize>,
     visited: FxHashSet<usize>,
     /// By the node of their holder.
     held: BTreeMap<usize, Vec<Object<'py>>>,
@@ -51,10 +56,10 @@ pub struct Walk<'a, 'py> {
 impl<'a, 'py> Walk<'a, 'py> {
     pub fn new(tensors: &'a Tensors<'py>) -> PyResult<Self> {
         let py = tensors.torch.py();
-        let (nodes, queue, visited, held, slots) = Default::default();
+        let (nodes, queue, long, visited, held, slots) = Default::default();
         let deque = py.import("collections")?.getattr("deque")?.cast_into()?;
         let slot_descriptor = py.import("types")?.getattr("MemberDescriptorType")?;
-        Ok(Self { tensors, nodes, queue, visited, held, slots, deque, slot_descriptor })
+        Ok(Self { tensors, nodes, queue, long, visited, held, slots, deque, slot_descriptor })
     }
 
     pub fn add_variable(&mut self, name: String, value: Object<'py>) {
@@ -73,9 +78,15 @@ impl<'a, 'py> Walk<'a, 'py> {
     }
 
     /// Each holder with its tensors, collections first.
-    pub fn finish(mut self) -> Vec<(Holder, Vec<Object<'py>>)> {
-        while let Some(index) = self.queue.pop_front() {
+    pub fn finish(mut self, deadline: u64) -> Vec<(Holder, Vec<Object<'py>>)> {
+        while now() < deadline
+            && let Some(index) = self.queue.pop_front().or_else(|| self.long.pop_front())
+        {
             self.open(index);
+        }
+        // What was seen of a collection whose entries are still queued would be a wrong figure.
+        for &index in self.queue.iter().chain(&self.long) {
+            self.nodes[index].collection.and_then(|collection| self.held.remove(&collection));
         }
         let mut holders: Vec<_> =
             std::mem::take(&mut self.held).into_iter().map(|(index, held)| (self.holder(index), held)).collect();
@@ -93,8 +104,12 @@ impl<'a, 'py> Walk<'a, 'py> {
             if collection.is_some() {
                 return;
             }
-        } else if index < BUDGET && self.visited.insert(object.as_ptr().addr()) {
-            self.queue.push_back(index);
+        } else if self.visited.insert(object.as_ptr().addr()) {
+            match self.length(&object).unwrap_or(0) {
+                ..LONG => self.queue.push_back(index),
+                LONG..TOO_LONG => self.long.push_back(index),
+                TOO_LONG.. => return,
+            }
         } else {
             return;
         }
@@ -124,14 +139,23 @@ impl<'a, 'py> Walk<'a, 'py> {
         }
     }
 
+    fn built_in_base(&self, object: &Object<'py>) -> Option<Bound<'py, PyType>> {
+        let py = object.py();
+        let bases =
+            [py.get_type::<PyDict>(), py.get_type::<PyList>(), py.get_type::<PyTuple>(), py.get_type::<PySet>()];
+        bases.into_iter().chain([self.deque.clone()]).find(|base| is_a(object, base))
+    }
+
+    fn length(&self, object: &Object<'py>) -> Option<usize> {
+        self.built_in_base(object)?.call_method1(intern!(object.py(), "__len__"), (object,)).ok()?.extract().ok()
+    }
+
     /// What a container holds, read through its built-in base so that a subclass's methods do not run.
     fn entries(&self, object: &Object<'py>) -> Option<Vec<(Step<'py>, Object<'py>)>> {
         if let Ok(dict) = object.cast::<PyDict>() {
             return Some(dict.iter().map(|(key, value)| (Step::Key(key), value)).collect());
         }
-        let py = object.py();
-        let bases = [py.get_type::<PyList>(), py.get_type::<PyTuple>(), py.get_type::<PySet>(), self.deque.clone()];
-        let items = bases.iter().find(|base| is_a(object, base))?.call_method1("__iter__", (object,)).ok()?;
+        let items = self.built_in_base(object)?.call_method1("__iter__", (object,)).ok()?;
         let items = items.try_iter().ok()?.map_while(Result::ok).enumerate();
         Some(items.map(|(index, item)| (Step::Index(index), item)).collect())
     }

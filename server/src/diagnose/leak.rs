@@ -13,8 +13,9 @@ use crate::syntax::stores::How;
 
 const FEWEST_BYTES: u64 = 2 << 20;
 const FEWEST_ITERATIONS: u64 = 5;
-/// What is kept on purpose must grow for longer to count: folds, heads and ensembles are few.
+/// What is kept on purpose must grow further to count: folds and ensembles are few, and class scores are small.
 const FEWEST_DELIBERATE_ITERATIONS: u64 = 16;
+const FEWEST_DELIBERATE_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cause {
@@ -58,7 +59,9 @@ pub fn find(program: &Program, evidence: &Evidence, uses_gpu: bool) -> Option<Fi
 
     let cause = cause(&growth.per_iteration);
     let does_model_work = growth.runs_model || growth.runs_backward;
-    let lasts = outlives_its_loops && growth.iterations >= FEWEST_DELIBERATE_ITERATIONS;
+    let lasts = outlives_its_loops
+        && growth.iterations >= FEWEST_DELIBERATE_ITERATIONS
+        && growth.bytes >= FEWEST_DELIBERATE_BYTES;
     let is_leak = match (cause, gradient) {
         (Cause::Graph, Gradient::Unused) => true,
         (Cause::Views, Gradient::Unused) => does_model_work,

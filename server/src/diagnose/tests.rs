@@ -1,1 +1,123 @@
+//! Each test is some cells and one holder that grew by 1 MiB in each of 20 iterations of the line marked `# loop`.
 
+use vramlens_protocol::census::{Growth, Kept, Loop};
+use vramlens_protocol::probe::{Origin, Source};
+
+use super::*;
+use crate::syntax::Module;
+
+const GRAPH: Kept = Kept { graph: 1 << 20, tensors: 4, slack: 508 };
+
+/// The storing line's text with its fix applied, `advice`, or `silent`.
+fn verdict(cells: &[&str], path: &[&str], adjust: impl FnOnce(&mut Holder)) -> String {
+    let parse = |(id, text): (u32, &&str)| {
+        Module::parse(Source { id, origin: Origin::Cell(None), text: (*text).into(), since: 0 })
+    };
+    let modules: Vec<_> = (0..).zip(cells).map(parse).collect();
+    let marked = |marker: &str| {
+        let line = |module: &Module| module.text.lines().position(|line| line.ends_with(marker));
+        modules.iter().find_map(|module| Some(Site { source: module.id, line: line(module)? as u32 + 1 }))
+    };
+    let (site, callers) = (marked("# loop").unwrap(), marked("# caller").into_iter().collect());
+    let growth = Growth {
+        device: Device::Cuda(0),
+        in_loop: Loop {
+            site,
+            is_callback: false,
+            callers,
+            depth: marked("# outer").is_some().into(),
+            inside_model: false,
+        },
+        iterations: 20,
+        passes: 1,
+        bytes: 20 << 20,
+        per_iteration: GRAPH,
+        runs_backward: false,
+        runs_model: true,
+        allocated_at: Vec::new(),
+    };
+    let path = path.iter().map(|piece| piece.to_string()).collect();
+    let mut holder = Holder {
+        path,
+        entries: Some(20),
+        limit: None,
+        entries_are_tensors: true,
+        has_graph: true,
+        growth: vec![growth],
+    };
+    adjust(&mut holder);
+    let evidence = Evidence { holder, room: BTreeMap::new() };
+    let Some(finding) = findings(&Program(modules.iter().collect()), [&evidence].into_iter(), true).pop() else {
+        return "silent".to_owned();
+    };
+    if finding.fixes[0].edits.is_empty() {
+        return "advice".to_owned();
+    }
+    let mut line: Vec<char> =
+        cells[finding.place.source as usize].lines().nth(finding.place.line as usize - 1).unwrap().chars().collect();
+    for edit in finding.fixes[0].edits.iter().rev() {
+        line.splice(edit.at.1 as usize..edit.at.1 as usize, edit.text.chars());
+    }
+    String::from_iter(line).trim().to_owned()
+}
+
+fn of_list(cells: &[&str]) -> String {
+    verdict(cells, &["losses"], |_| {})
+}
+
+const LOOP: &str = "for x in xs:  # loop\n    loss = f(x)\n    losses.append(loss)\n";
+const FIXED: &str = "losses.append(loss.detach())";
+
+#[test]
+fn the_fix_lands_after_the_value_whatever_precedes_it() {
+    let cell = "%%time\n!ls\nfor x in xs:  # loop\r\n    é = '🙂'; losses.append(a + b)  # keep\r\n";
+    assert_eq!(of_list(&[cell]), "é = '🙂'; losses.append((a + b).detach())  # keep");
+}
+
+#[test]
+fn a_sum_detaches_what_is_added() {
+    let sum = |cell| verdict(&[cell], &["total"], |holder| holder.entries = None);
+    assert_eq!(sum("for x in xs:  # loop\n    total = total + f(x)"), "total = total + f(x).detach()");
+    assert_eq!(sum("for x in xs:  # loop\n    total += 1\n    total += f(x)"), "total += f(x).detach()");
+}
+
+#[test]
+fn a_gradient_taken_later_withholds_the_fix() {
+    assert_eq!(of_list(&[LOOP, "mean = sum(losses) / 20", "mean.backward()"]), "advice");
+    assert_eq!(of_list(&["def fit(terms):\n    sum(terms).backward()", LOOP, "fit(losses)"]), "advice");
+    assert_eq!(of_list(&[LOOP, "for term in losses:\n    term.float().backward()"]), "advice");
+}
+
+#[test]
+fn a_gradient_through_another_value_of_the_same_name_does_not() {
+    assert_eq!(of_list(&["loss.backward()", LOOP, "loss = sum(losses)\nloss = g()\nloss.backward()"]), FIXED);
+    assert_eq!(of_list(&[LOOP, "numbers = [loss.item() for loss in losses]\nloss.backward()"]), FIXED);
+}
+
+#[test]
+fn a_returned_value_is_followed_into_the_caller() {
+    let function = "def run():\n  losses = []\n  for x in xs:  # loop\n    losses.append(loss)\n  return sum(losses)";
+    assert_eq!(of_list(&[function, "while True:  # outer\n  mean = run()  # caller\n  print(mean.item())"]), FIXED);
+    assert_eq!(of_list(&[function, "while True:  # outer\n  mean = run()  # caller\n  mean.backward()"]), "silent");
+    assert_eq!(of_list(&[function, "while True:  # outer\n  trainer.fit()  # caller"]), "silent");
+}
+
+#[test]
+fn a_holder_that_the_loop_also_shortens_is_no_leak() {
+    for limit in ["losses.pop(0)", "del losses[:-9]", "losses = losses[-9:]", "if step % 9 == 0: losses = []"] {
+        assert_eq!(of_list(&[&format!("{LOOP}    {limit}")]), "silent", "{limit}");
+    }
+    assert_eq!(verdict(&[LOOP], &["losses"], |holder| holder.limit = Some(50)), "silent");
+}
+
+#[test]
+fn a_namesake_in_another_function_is_not_blamed() {
+    let other = "def other():\n    losses = []\n    losses.append(y)";
+    assert_eq!(of_list(&[other, "for x in xs:  # loop\n    library.keep(losses, x)"]), "silent");
+}
+
+#[test]
+fn nothing_is_edited_that_may_not_be_a_tensor() {
+    assert_eq!(verdict(&[LOOP], &["losses"], |holder| holder.entries_are_tensors = false), "advice");
+    assert_eq!(of_list(&["for x in xs:  # loop\n    losses.extend(f(x))"]), "advice");
+}

@@ -12,6 +12,9 @@ pub fn culprit(modules: &Modules, stretch: &[&Position]) -> Vec<Site> {
     let mut candidates = Candidates { modules, shared: None };
     for pair in stretch.windows(2) {
         candidates.between(pair[0], pair[1]);
+        if candidates.shared.as_ref().is_some_and(Vec::is_empty) {
+            break;
+        }
     }
     candidates.shared.unwrap_or_default()
 }

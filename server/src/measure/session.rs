@@ -1,6 +1,7 @@
 //! All that is known about one probed process.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use vramlens_protocol::census::{Census, Holder};
@@ -120,7 +121,7 @@ impl Session {
         let device = self.device_of(&reading.gpu);
         let claim = Claim {
             pid: self.hello.pid,
-            uses_device: self.totals.iter().any(|totals| Some(totals.device) == device).then_some(true),
+            uses_device: self.totals.iter().any(|totals| Some(totals.device) == device),
             is_visible: &|pid| Path::new(&format!("/proc/{pid}")).exists(),
             list_is_blind: Path::new("/dev/dxg").exists(),
         };
@@ -167,15 +168,11 @@ impl Session {
 
     /// The latest version of each file and cell, in the order that they last ran.
     pub fn program(&self) -> Program<'_> {
-        let is_replaced = |old: &Module| {
-            old.origin != Origin::Cell(None)
-                && self
-                    .modules
-                    .values()
-                    .any(|new| new.origin == old.origin && (new.since, new.id) > (old.since, old.id))
-        };
-        let mut current: Vec<_> = self.modules.values().filter(|module| !is_replaced(module)).collect();
-        current.sort_by_key(|module| module.since);
+        let mut current: Vec<_> = self.modules.values().collect();
+        current.sort_by_key(|module| Reverse((module.since, module.id)));
+        let mut seen = HashSet::new();
+        current.retain(|module| module.origin == Origin::Cell(None) || seen.insert(&module.origin));
+        current.reverse();
         Program(current)
     }
 

@@ -19,8 +19,8 @@ pub enum Basis {
 /// What is known about the process besides the reading.
 pub struct Claim<'a> {
     pub pid: u32,
-    /// Whether PyTorch says that it uses this device; `None` if it has not started CUDA.
-    pub uses_device: Option<bool>,
+    /// Whether PyTorch says that it uses this device.
+    pub uses_device: bool,
     /// Whether an id is that of a process that can be seen from here.
     pub is_visible: &'a dyn Fn(u32) -> bool,
     /// WSL lists no processes at all.
@@ -68,10 +68,9 @@ impl Share {
                 .filter(|&bytes| bytes > 0)
                 .map_or(by_total(listed.len() == 1), |bytes| (Basis::Listed, Some(bytes)));
         }
-        let could_be_own =
-            |pid: u32| claim.uses_device.unwrap_or_else(|| !earlier.contains(&pid) && !(claim.is_visible)(pid));
+        let could_be_own = |pid: u32| claim.uses_device || !earlier.contains(&pid) && !(claim.is_visible)(pid);
         match listed[..] {
-            [] if claim.uses_device.unwrap_or(claim.list_is_blind) => by_total(true),
+            [] if claim.uses_device || claim.list_is_blind => by_total(true),
             [only] if could_be_own(only.pid) => {
                 only.bytes.filter(|&bytes| bytes > 0).map_or(by_total(true), |bytes| (Basis::OnlyProcess, Some(bytes)))
             }
@@ -93,7 +92,7 @@ mod tests {
         Reading { from: time, to: time, used: Some(used * MIB), processes: processes.collect(), ..Reading::default() }
     }
 
-    fn after(first: Reading, second: Reading, uses_device: Option<bool>) -> (Basis, Vec<u64>) {
+    fn after(first: Reading, second: Reading, uses_device: bool) -> (Basis, Vec<u64>) {
         let claim = Claim { pid: 1, uses_device, is_visible: &|pid| pid < 100, list_is_blind: false };
         let mut share = Share::default();
         share.samples(&first, &claim);
@@ -104,21 +103,18 @@ mod tests {
     #[test]
     fn a_process_is_found_under_its_host_id_only_when_alone() {
         let empty = || reading(0, 0, &[]);
-        assert_eq!(after(empty(), reading(9, 500, &[(900, Some(480))]), None), (Basis::OnlyProcess, vec![480]));
-        assert_eq!(after(empty(), reading(9, 500, &[(1, None)]), None), (Basis::DeviceTotal, vec![500]));
-        assert_eq!(after(empty(), reading(9, 500, &[]), Some(true)), (Basis::DeviceTotal, vec![500]));
-        assert_eq!(after(empty(), reading(9, 500, &[(1, None), (2, None)]), Some(true)), (Basis::Unknown, vec![]));
-        assert_eq!(
-            after(empty(), reading(9, 500, &[(900, Some(9)), (901, Some(9))]), Some(true)),
-            (Basis::Unknown, vec![])
-        );
+        assert_eq!(after(empty(), reading(9, 500, &[(900, Some(480))]), false), (Basis::OnlyProcess, vec![480]));
+        assert_eq!(after(empty(), reading(9, 500, &[(1, None)]), false), (Basis::DeviceTotal, vec![500]));
+        assert_eq!(after(empty(), reading(9, 500, &[]), true), (Basis::DeviceTotal, vec![500]));
+        assert_eq!(after(empty(), reading(9, 500, &[(1, None), (2, None)]), true), (Basis::Unknown, vec![]));
+        assert_eq!(after(empty(), reading(9, 500, &[(900, Some(9)), (901, Some(9))]), true), (Basis::Unknown, vec![]));
     }
 
     #[test]
     fn a_neighbours_memory_is_not_taken_for_the_processs() {
         let stranger = |time| reading(time, 500, &[(900, Some(500))]);
-        assert_eq!(after(stranger(0), stranger(9), None), (Basis::Listed, vec![0]));
-        assert_eq!(after(reading(0, 0, &[]), reading(9, 500, &[(2, Some(500))]), None), (Basis::Listed, vec![0]));
+        assert_eq!(after(stranger(0), stranger(9), false), (Basis::Listed, vec![0]));
+        assert_eq!(after(reading(0, 0, &[]), reading(9, 500, &[(2, Some(500))]), false), (Basis::Listed, vec![0]));
     }
 
     #[test]
@@ -128,7 +124,7 @@ mod tests {
             trail: vec![Sample { from: 5, to: 5, bytes: 350 * MIB }],
             ..reading(9, 200 + other, &[(1, Some(200)), (2, Some(other))])
         };
-        assert_eq!(after(first(), second(200), Some(true)).1, [150, 200]);
-        assert_eq!(after(first(), second(400), Some(true)).1, [200]);
+        assert_eq!(after(first(), second(200), true).1, [150, 200]);
+        assert_eq!(after(first(), second(400), true).1, [200]);
     }
 }

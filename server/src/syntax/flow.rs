@@ -1,5 +1,7 @@
 //! Follows a stored value through the code after it, to see whether a gradient is taken through it.
 
+use std::collections::HashSet;
+
 use vramlens_protocol::probe::Site;
 
 use super::stores::{Path, Piece, Store, stores, targets};
@@ -14,7 +16,7 @@ pub enum Gradient {
 }
 
 /// Calls whose result is no tensor.
-pub const TO_PYTHON: [&str; 9] = ["item", "tolist", "numpy", "float", "int", "len", "str", "size", "numel"];
+const TO_PYTHON: [&str; 9] = ["item", "tolist", "numpy", "float", "int", "len", "str", "size", "numel"];
 
 /// Whether an expression's value is plainly no tensor. `float(x)` is none, but `x.float()` is.
 pub fn is_no_tensor(node: Syntax) -> bool {
@@ -83,6 +85,8 @@ impl<'a> Derived<'a> {
 
 struct Follower<'a, 'p> {
     program: &'p Program<'a>,
+    /// The names of the user's functions that take a gradient.
+    gradient_functions: HashSet<&'a str>,
     found: Gradient,
 }
 
@@ -127,15 +131,7 @@ impl<'a> Follower<'a, '_> {
 
     /// Whether a call takes a gradient, or is to a function of the user's that does.
     fn may_take_gradient(&self, call: Syntax<'a>) -> bool {
-        let Some(name) = call.called_name() else { return false };
-        let is_callee =
-            |function: &Syntax| function.is_function() && function.field("name").is_some_and(|own| own.text() == name);
-        takes_gradient(call)
-            || self
-                .program
-                .statements()
-                .filter(is_callee)
-                .any(|function| function.walk(|_| true).into_iter().any(takes_gradient))
+        takes_gradient(call) || call.called_name().is_some_and(|name| self.gradient_functions.contains(name))
     }
 
     /// Follows `derived` from `start` to the end of its function or notebook, round its loops, and into `callers`.
@@ -197,15 +193,19 @@ pub fn is_local(function: Syntax, name: &str) -> bool {
 pub fn gradient_use<'a>(program: &Program<'a>, store: &Store<'a>, callers: &[Site]) -> Gradient {
     let holder = store.target.tail().0;
     let scope = store.statement.scope();
-    let mut follower = Follower { program, found: Gradient::Unused };
+    let functions: Vec<_> = program.statements().filter(|statement| statement.is_function()).collect();
+    let gradient_functions =
+        (functions.iter().filter(|function| function.walk(|_| true).into_iter().any(takes_gradient)))
+            .filter_map(|function| Some(function.field("name")?.text()))
+            .collect();
+    let mut follower = Follower { program, gradient_functions, found: Gradient::Unused };
     follower.scan_from(store.statement, Derived(vec![holder]), callers);
     if matches!(holder, Piece::Variable(name) if is_local(scope, name)) {
         return follower.found;
     }
     let shares_holder = |other: &Syntax| !matches!(holder, Piece::Variable(name) if is_local(*other, name));
-    let functions = program.statements().filter(|statement| statement.is_function());
     let modules = program.0.iter().map(|module| module.root()).filter(|_| scope.is_function());
-    for other in functions.chain(modules).filter(|other| *other != scope).filter(shares_holder) {
+    for other in functions.into_iter().chain(modules).filter(|other| *other != scope).filter(shares_holder) {
         if follower.scan(&other.own_statements(), Derived(vec![holder])) {
             follower.found = follower.found.max(Gradient::Unknown);
         }

@@ -9,8 +9,8 @@ pub fn mask(cell: &str) -> String {
         match if continues { Some((0, "")) } else { command_start(code).map(|start| (start, "_()")) } {
             Some((start, call)) => {
                 let width = code.len() - start;
-                masked +=
-                    &format!("{}{:width$}{}", &code[..start], if width < 3 { "" } else { call }, &line[code.len()..]);
+                let call = if width < call.len() { "" } else { call };
+                masked.extend([&code[..start], call, &" ".repeat(width - call.len()), &line[code.len()..]]);
                 continues = code.ends_with('\\');
             }
             None => masked += line,

@@ -40,7 +40,9 @@ impl Module {
     }
 
     pub fn statement(&self, line: u32) -> Option<Syntax<'_>> {
-        self.root().statements().into_iter().find(|statement| statement.line() == line)
+        let spans_line = |node: Syntax| (node.line()..=node.node.end_position().row as u32 + 1).contains(&line);
+        let around = self.root().walk(|child| spans_line(child) && (child.is_statement() || child.holds_statements()));
+        around.into_iter().find(|node| node.is_statement() && node.line() == line)
     }
 
     /// The lines of the statement that starts on `line`.
