@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from support.machine import MIB, PROGRAMS
+from support.machine import MIB, PROGRAMS, simulated_gpu
 from support.runs import run, script
 
 DUE = re.compile(r"  # (\S+) ([a-z-]+)$")
@@ -69,3 +69,19 @@ def test_a_large_data_set_does_not_hide_a_leak(tmp_path, device, device_env):
     """
     findings = run(script(tmp_path, source), device_env).report["findings"]
     assert [(found["holder"], found["line"]) for found in findings] == [("state.inner.losses", 8)]
+
+
+def test_the_forecast_is_when_the_gpu_really_fills(tmp_path):
+    source = """
+    import torch
+    weight, losses = torch.ones(4 << 20, device="cuda", requires_grad=True), []
+    try:
+        for _ in range({steps}):
+            losses.append(weight.exp().sum())
+    except torch.cuda.OutOfMemoryError:
+        print(len(losses))
+    """
+    env = simulated_gpu(tmp_path, SIMGPU_MIB="1024")
+    fitted = int(run(script(tmp_path, source.format(steps=1000)), env).done.stdout)
+    (finding,) = run(script(tmp_path, source.format(steps=20)), env).report["findings"]
+    assert finding["message"].endswith(f"At this rate cuda:0 is full in about {fitted - 20} more.")

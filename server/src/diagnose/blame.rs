@@ -83,16 +83,32 @@ fn is_always_new(key: Syntax, body: Syntax) -> bool {
         && parts.iter().any(|part| counts_up && Some(part.text()) == counted || is_incremented(part.text()))
 }
 
-impl Blame<'_, '_> {
-    /// Whether the loop, or the storing function's class, also takes entries out as it goes.
-    pub fn is_limited(&self) -> bool {
+impl<'a> Blame<'a, '_> {
+    /// Whether the loop, the storing function, or a function that either calls also takes entries out.
+    pub fn is_limited(&self, program: &Program<'a>) -> bool {
         let function = Some(self.store.statement.scope()).filter(|_| !self.body.contains(self.store.statement));
-        let statements = [Some(self.body), function].into_iter().flatten().flat_map(Syntax::statements);
+        let direct: Vec<_> = [Some(self.body), function].into_iter().flatten().collect();
+        let called: Vec<_> =
+            direct.iter().flat_map(|code| code.walk(|_| true)).filter_map(Syntax::called_name).collect();
+        let is_helper = |function: &Syntax| {
+            let has_namesake = matches!(self.store.target.tail().0, Piece::Variable(name) if is_local(*function, name));
+            function.field("name").is_some_and(|name| called.contains(&name.text())) && !has_namesake
+        };
+        let helpers = program.statements().filter(|statement| statement.is_function()).filter(is_helper);
+        let statements = direct.iter().copied().chain(helpers).flat_map(Syntax::statements);
         statements.filter(|statement| *statement != self.store.statement).any(|statement| {
             let is_carried =
                 self.store.how == How::Carries && stores(statement).iter().any(|store| !cuts_graph(store.value));
             !is_carried && limits(statement, &self.store.target)
         })
+    }
+
+    /// Whether the loop works with what it has stored, as a decoder does with its past keys.
+    pub fn is_read_in_loop(&self) -> bool {
+        let is_holder = |node: &Syntax| Path::of(*node).is_some_and(|path| path.overlaps(&self.store.target));
+        let calls =
+            self.body.walk(|_| true).into_iter().filter(|call| call.called_name().is_some_and(|name| name != "len"));
+        calls.flat_map(Syntax::arguments).any(|argument| is_holder(&argument.field("value").unwrap_or(argument)))
     }
 
     /// Whether each iteration feeds the next, as layers and time steps do.

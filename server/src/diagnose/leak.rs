@@ -5,7 +5,7 @@ use vramlens_protocol::probe::Device;
 use vramlens_protocol::report::{Kind, Related, Severity};
 
 use super::blame::{Blame, blame};
-use super::{Evidence, Finding, fixes};
+use super::{Capacity, Evidence, Finding, fixes};
 use crate::present::size::size;
 use crate::syntax::Program;
 use crate::syntax::flow::{Gradient, gradient_use};
@@ -37,7 +37,7 @@ fn cause(kept: &Kept) -> Cause {
     }
 }
 
-pub fn find(program: &Program, evidence: &Evidence, uses_gpu: bool) -> Option<Finding> {
+pub fn find(program: &Program, evidence: &Evidence, uses_gpu: bool, capacity: Capacity) -> Option<Finding> {
     let holder = &evidence.holder;
     // Beside a GPU, host memory is where results are meant to go.
     let counts = |growth: &&Growth| {
@@ -51,7 +51,7 @@ pub fn find(program: &Program, evidence: &Evidence, uses_gpu: bool) -> Option<Fi
     if long.is_empty() || holder.limit.is_some() {
         return None;
     }
-    let blame = blame(program, holder, &long).filter(|blame| !blame.is_limited())?;
+    let blame = blame(program, holder, &long).filter(|blame| !blame.is_limited(program))?;
     let growth = blame.growth;
     let stores_in_loops_function = !growth.in_loop.is_callback && blame.body.scope() == blame.store.statement.scope();
     let callers = if stores_in_loops_function { &growth.in_loop.callers[..] } else { &[] };
@@ -65,16 +65,18 @@ pub fn find(program: &Program, evidence: &Evidence, uses_gpu: bool) -> Option<Fi
     let is_leak = match (cause, gradient) {
         (Cause::Graph, Gradient::Unused) => true,
         (Cause::Views, Gradient::Unused) => does_model_work,
-        (Cause::Tensors, Gradient::Unused) => does_model_work && lasts,
+        (Cause::Tensors, Gradient::Unused) => does_model_work && lasts && !blame.is_read_in_loop(),
         (_, Gradient::Unknown | Gradient::Needed) => does_model_work && lasts && !blame.is_recurrence(),
     };
+    let held = evidence.held.iter().find(|held| held.device == growth.device);
+    let room = held.zip(capacity(growth.device)).map(|(held, capacity)| capacity.saturating_sub(held.allocated));
     is_leak.then(|| Finding {
         kind: Kind::Leak,
         rule: rule(cause, blame.store.how).to_owned(),
         severity: Severity::Warning,
         measured: true,
         place: blame.store.statement.site(),
-        message: message(holder, &blame, cause, gradient, evidence.room.get(&growth.device).copied()),
+        message: message(holder, &blame, cause, gradient, room),
         device: Some(growth.device.to_string()),
         holder: Some(holder.path.concat()),
         bytes: Some(growth.bytes),
@@ -115,7 +117,10 @@ fn message(holder: &Holder, blame: &Blame, cause: Cause, gradient: Gradient, roo
     );
     if let Some(left) = room.and_then(|room| room.checked_div(rate)) {
         let precision = 10u64.pow(left.max(1).ilog10().saturating_sub(1));
-        message += &format!(" At this rate {device} is full in about {} more.", left / precision * precision);
+        message += &match left {
+            0 => format!(" {device} has no room for another."),
+            _ => format!(" At this rate {device} is full in about {} more.", left / precision * precision),
+        };
     }
     if gradient == Gradient::Needed {
         message += " A gradient is taken through it later, so it cannot be detached.";

@@ -9,7 +9,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use vramlens_protocol::census::Holder;
-use vramlens_protocol::probe::{Device, Site, SourceId};
+use vramlens_protocol::probe::{Device, Held, Site, SourceId};
 use vramlens_protocol::report;
 
 use crate::syntax::Program;
@@ -27,14 +27,22 @@ pub struct Insertion {
 /// A holder as a census found it.
 pub struct Evidence {
     pub holder: Holder,
-    /// What each GPU had left for the process then, where that is known.
-    pub room: BTreeMap<Device, u64>,
+    /// What PyTorch had on each GPU then.
+    pub held: Vec<Held>,
 }
 
+/// How much a GPU can hold in this process's tensors, where that is known.
+pub type Capacity<'a> = &'a dyn Fn(Device) -> Option<u64>;
+
 /// One finding for each storing statement, from the evidence that shows the most.
-pub fn findings<'e>(program: &Program, evidence: impl Iterator<Item = &'e Evidence>, uses_gpu: bool) -> Vec<Finding> {
+pub fn findings<'e>(
+    program: &Program,
+    evidence: impl Iterator<Item = &'e Evidence>,
+    uses_gpu: bool,
+    capacity: Capacity,
+) -> Vec<Finding> {
     let mut by_site = BTreeMap::<Site, Finding>::new();
-    for finding in evidence.filter_map(|evidence| leak::find(program, evidence, uses_gpu)) {
+    for finding in evidence.filter_map(|evidence| leak::find(program, evidence, uses_gpu, capacity)) {
         if by_site.get(&finding.place).is_none_or(|known| known.bytes <= finding.bytes) {
             by_site.insert(finding.place, finding);
         }

@@ -46,8 +46,9 @@ fn verdict(cells: &[&str], path: &[&str], adjust: impl FnOnce(&mut Holder)) -> S
         growth: vec![growth],
     };
     adjust(&mut holder);
-    let evidence = Evidence { holder, room: BTreeMap::new() };
-    let Some(finding) = findings(&Program(modules.iter().collect()), [&evidence].into_iter(), true).pop() else {
+    let evidence = Evidence { holder, held: Vec::new() };
+    let Some(finding) = findings(&Program(modules.iter().collect()), [&evidence].into_iter(), true, &|_| None).pop()
+    else {
         return "silent".to_owned();
     };
     if finding.fixes[0].edits.is_empty() {
@@ -120,4 +121,22 @@ fn a_namesake_in_another_function_is_not_blamed() {
 fn nothing_is_edited_that_may_not_be_a_tensor() {
     assert_eq!(verdict(&[LOOP], &["losses"], |holder| holder.entries_are_tensors = false), "advice");
     assert_eq!(of_list(&["for x in xs:  # loop\n    losses.extend(f(x))"]), "advice");
+}
+
+#[test]
+fn a_buffer_that_another_method_trims_is_no_leak() {
+    let class = "class B:\n  def push(self, x):\n    self.items.append(x)\n  def trim(self):\n    del self.items[:-9]";
+    let of_buffer = |body| verdict(&[class, &format!("for x in xs:  # loop\n  {body}")], &["b", ".items"], |_| {});
+    assert_eq!(of_buffer("b.push(f(x)); b.trim()"), "silent");
+    assert_eq!(of_buffer("b.push(f(x))"), "self.items.append(x.detach())");
+}
+
+#[test]
+fn tensors_that_the_loop_works_with_are_no_leak() {
+    let plain = |holder: &mut Holder| {
+        holder.has_graph = false;
+        holder.growth[0].per_iteration = Kept { tensors: 1 << 20, ..Kept::default() };
+    };
+    assert_eq!(verdict(&[&format!("{LOOP}    print(len(losses))")], &["losses"], plain), "advice");
+    assert_eq!(verdict(&[&format!("{LOOP}    attend(past=losses)")], &["losses"], plain), "silent");
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use vramlens_protocol::census::{Census, Holder};
 use vramlens_protocol::host::now;
 use vramlens_protocol::probe::{
-    Device, DeviceTotals, Held, Hello, LineFigures, Origin, Site, Source, SourceId, Status, Update,
+    Device, DeviceTotals, Hello, LineFigures, Origin, Site, Source, SourceId, Status, Update,
 };
 
 use super::nvml::{Gpu, Reading};
@@ -73,11 +73,19 @@ impl Session {
         }
         update.censuses.iter().for_each(|census| self.add_census(census));
         if must_diagnose {
-            self.evidence.retain(|_, runs| !runs.is_empty());
-            let evidence = self.evidence.values().flat_map(BTreeMap::values);
-            self.findings = diagnose::findings(&self.program(), evidence, self.uses_gpu());
+            self.diagnose();
         }
         changed | self.settle() | estimates_tensors
+    }
+
+    fn diagnose(&mut self) {
+        self.evidence.retain(|_, runs| !runs.is_empty());
+        let evidence = self.evidence.values().flat_map(BTreeMap::values);
+        let capacity_for_tensors = |device| {
+            let usage = self.gpu_of(device)?;
+            usage.left_by_others?.checked_sub(self.timeline.last_outside(&usage.gpu.uuid)?)
+        };
+        self.findings = diagnose::findings(&self.program(), evidence, self.uses_gpu(), &capacity_for_tensors);
     }
 
     fn add_source(&mut self, source: Source) {
@@ -97,12 +105,6 @@ impl Session {
         if census.cell.is_some() && current.is_none_or(|since| since > census.time) {
             return;
         }
-        let room = |held: &Held| {
-            let usage = self.gpu_of(held.device)?;
-            let taken = held.allocated + self.timeline.last_outside(&usage.gpu.uuid);
-            Some((held.device, usage.left_by_others?.saturating_sub(taken)))
-        };
-        let room: BTreeMap<_, _> = census.held.iter().filter_map(room).collect();
         let bytes = |holder: &Holder| holder.growth.iter().map(|growth| growth.bytes).max();
         for holder in &census.holders {
             let identity = (holder.path.concat(), holder.growth.iter().map(|growth| growth.in_loop.site).collect());
@@ -110,7 +112,7 @@ impl Session {
             // What an earlier cell left is that cell's doing, and goes when that cell runs again.
             let is_leftover = runs.values().any(|known| bytes(&known.holder) == bytes(holder));
             if !is_leftover && runs.get(&census.cell).is_none_or(|known| bytes(&known.holder) < bytes(holder)) {
-                runs.insert(census.cell, Evidence { holder: holder.clone(), room: room.clone() });
+                runs.insert(census.cell, Evidence { holder: holder.clone(), held: census.held.clone() });
             }
         }
     }
@@ -155,7 +157,13 @@ impl Session {
     fn settle(&mut self) -> bool {
         let gpus: Vec<_> =
             self.gpus.values().map(|usage| (usage.gpu.uuid.clone(), self.device_of(&usage.gpu))).collect();
-        gpus.iter().filter(|(uuid, device)| self.timeline.settle(uuid, *device, &self.modules)).count() > 0
+        let changed =
+            gpus.iter().filter(|(uuid, device)| self.timeline.settle(uuid, *device, &self.modules)).count() > 0;
+        // How soon a leak fills the device depends on what else is on it.
+        if changed && !self.findings.is_empty() {
+            self.diagnose();
+        }
+        changed
     }
 
     pub fn wants_samples(&self) -> bool {

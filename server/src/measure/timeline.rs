@@ -126,9 +126,9 @@ impl Timeline {
             if let Some((since, before)) = samples.anchor.replace((sample.from, outside))
                 && outside != before
             {
+                changed = true;
                 for charge in self.charges(modules, &self.stretch(since, sample.to).unwrap_or_default()) {
                     *self.outside.entry((charge, uuid.to_owned())).or_default() += outside - before;
-                    changed = true;
                 }
             }
         }
@@ -159,9 +159,9 @@ impl Timeline {
         }
     }
 
-    /// What the process had outside PyTorch at the last usable sample.
-    pub fn last_outside(&self, uuid: &str) -> u64 {
-        self.samples.get(uuid).and_then(|samples| samples.anchor).map_or(0, |(_, outside)| outside as u64)
+    /// What the process had outside PyTorch at the last usable sample, unless that was before it had a context.
+    pub fn last_outside(&self, uuid: &str) -> Option<u64> {
+        self.samples.get(uuid)?.anchor.map(|(_, outside)| outside as u64).filter(|&outside| outside > 0)
     }
 
     pub fn forget(&mut self, source: SourceId) {
