@@ -9,6 +9,7 @@ use vramlens_protocol::host::socket_directory;
 
 use super::python;
 use crate::measure::nvml::{Reading, Sampler};
+use crate::measure::share::{IS_WSL, is_visible};
 use crate::present::size::size;
 
 #[derive(clap::Args)]
@@ -140,10 +141,9 @@ fn tell_of_gpu(reading: &Reading) {
     let alone = "Memory outside PyTorch is measured only while one process uses this GPU.";
     if let Some(error) = &reading.error {
         lacks(format!("{gpu}: {error}"), "See what nvidia-smi says of it.");
-    } else if reading.processes.iter().any(|process| process.bytes.unwrap_or(0) == 0) || Path::new("/dev/dxg").exists()
-    {
+    } else if reading.processes.iter().any(|process| process.bytes.unwrap_or(0) == 0) || *IS_WSL {
         lacks(format!("{gpu}: the driver gives no figures for each process"), alone);
-    } else if reading.processes.iter().any(|process| !Path::new(&format!("/proc/{}", process.pid)).exists()) {
+    } else if reading.processes.iter().any(|process| !is_visible(process.pid)) {
         lacks(
             format!("{gpu}: the driver lists processes from outside this container"),
             format!("{alone} --pid=host lifts that."),

@@ -71,10 +71,9 @@ fn explains(store: &Store, holder: &Holder, growth: &Growth, body: Syntax) -> bo
 /// Whether `holder[key] = …` makes a new entry each time, as opposed to replacing one of a fixed set.
 fn is_always_new(key: Syntax, body: Syntax) -> bool {
     let counted = body.field("left").map(targets).and_then(|names| names.first().map(|name| name.text()));
-    let is_incremented = |name: &str| {
-        let steps = body.statements().into_iter().flat_map(stores).collect::<Vec<_>>();
-        steps.iter().any(|step| step.how == How::Accumulates && step.target.0 == [Piece::Variable(name)])
-    };
+    let steps: Vec<_> = body.statements().into_iter().flat_map(stores).collect();
+    let is_incremented =
+        |name: &str| steps.iter().any(|step| step.how == How::Accumulates && step.target.0 == [Piece::Variable(name)]);
     let counts_up = body
         .field("right")
         .is_some_and(|items| matches!(items.called_name(), Some("range" | "trange" | "enumerate" | "count")));

@@ -38,18 +38,14 @@ impl<'a> Annotations<'a> {
         lines.filter_map(|line| Some((Site { source: self.here.module.id, line }, self.here.statement(line)?)))
     }
 
-    fn finding(&self, site: Site) -> Option<&'a Finding> {
-        self.session.findings.iter().find(|finding| finding.place == site)
-    }
-
     pub fn hints(&self, range: Range, minimum: u64) -> Vec<InlayHint> {
         let (summary, style) = (self.session.summary(), Style::new(self.session, minimum));
         let mut hints: Vec<_> = (self.statements())
             .filter_map(|(site, (first, _))| {
-                Some((first, style.hint(summary.lines.get(&site).map_or(&[], Vec::as_slice), self.finding(site))?))
+                Some((first, style.hint(summary.at(site), self.session.finding_at(site))?))
             })
             .collect();
-        // Beside exact tensor figures this is only the CUDA context, which the hover accounts for.
+        // Beside exact tensor figures this is mostly the CUDA context; the hover's device totals include it.
         if !self.session.uses_gpu() || self.session.status.sampled_because.is_some() {
             let unplaced = summary.unplaced.get(&self.here.module.id).and_then(|figures| style.unplaced_hint(figures));
             hints.extend(self.statements().next().map(|(_, (first, _))| first).zip(unplaced));
@@ -61,13 +57,14 @@ impl<'a> Annotations<'a> {
     pub fn hover(&self, line: u32, no_nvml: Option<&str>) -> Option<Hover> {
         let summary = self.session.summary();
         let (site, _) = (self.statements().filter(|(_, (first, last))| (*first..=*last).contains(&line)))
-            .find(|(site, _)| summary.lines.contains_key(site) || self.finding(*site).is_some())?;
-        let figures = summary.lines.get(&site).map_or(&[][..], Vec::as_slice);
+            .find(|(site, _)| summary.lines.contains_key(site) || self.session.finding_at(*site).is_some())?;
+        let figures = summary.at(site);
         let mut blocks: Vec<_> = figures.iter().map(|(device, figures)| line_figures(*device, figures)).collect();
-        blocks.extend(self.finding(site).into_iter().flat_map(|finding| &finding.fixes).map(to_proto::remedy));
+        blocks
+            .extend(self.session.finding_at(site).into_iter().flat_map(|finding| &finding.fixes).map(to_proto::remedy));
         let is_relevant = |id: &String| {
             figures.iter().any(|(device, _)| device.to_string() == *id)
-                || self.finding(site).is_some_and(|finding| finding.device.as_ref() == Some(id))
+                || self.session.finding_at(site).is_some_and(|finding| finding.device.as_ref() == Some(id))
         };
         let devices = self.session.devices_in_use().into_iter().map(|device| self.session.device(device));
         blocks.extend(devices.filter(|device| is_relevant(&device.id)).map(|device| device_totals(&device)));

@@ -5,7 +5,7 @@ mod discovery;
 mod hub;
 pub mod nvml;
 mod session;
-mod share;
+pub mod share;
 mod summary;
 mod timeline;
 

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
 
 use vramlens_protocol::census::{Census, Holder};
 use vramlens_protocol::host::now;
@@ -11,7 +10,7 @@ use vramlens_protocol::probe::{
 };
 
 use super::nvml::{Gpu, Reading};
-use super::share::{Basis, Claim, Share};
+use super::share::{Basis, Claim, IS_WSL, Share, is_visible};
 use super::timeline::Timeline;
 use crate::diagnose::{self, Evidence, Finding};
 use crate::syntax::{Module, Modules, Program};
@@ -124,8 +123,8 @@ impl Session {
         let claim = Claim {
             pid: self.hello.pid,
             uses_device: self.totals.iter().any(|totals| Some(totals.device) == device),
-            is_visible: &|pid| Path::new(&format!("/proc/{pid}")).exists(),
-            list_is_blind: Path::new("/dev/dxg").exists(),
+            is_visible: &is_visible,
+            list_is_blind: *IS_WSL,
         };
         let usage = self.gpus.entry(uuid.clone()).or_insert_with(|| GpuUse {
             gpu: reading.gpu.clone(),
@@ -164,6 +163,10 @@ impl Session {
             self.diagnose();
         }
         changed
+    }
+
+    pub fn finding_at(&self, site: Site) -> Option<&Finding> {
+        self.findings.iter().find(|finding| finding.place == site)
     }
 
     pub fn wants_samples(&self) -> bool {

@@ -1,5 +1,8 @@
 //! Works out how much of a device one process has, where NVML does not simply say.
 
+use std::path::Path;
+use std::sync::LazyLock;
+
 use super::nvml::{Reading, Sample};
 
 /// How far the rest of a device's total may move, through the driver's own bookkeeping, and still count as still.
@@ -15,6 +18,12 @@ pub enum Basis {
     DeviceTotal,
     Unknown,
 }
+
+pub fn is_visible(pid: u32) -> bool {
+    Path::new(&format!("/proc/{pid}")).exists()
+}
+
+pub static IS_WSL: LazyLock<bool> = LazyLock::new(|| Path::new("/dev/dxg").exists());
 
 /// What is known about the process besides the reading.
 pub struct Claim<'a> {

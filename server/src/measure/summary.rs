@@ -16,6 +16,12 @@ pub struct Summary {
     pub unplaced: BTreeMap<SourceId, Vec<(Device, Figures)>>,
 }
 
+impl Summary {
+    pub fn at(&self, site: Site) -> &[(Device, Figures)] {
+        self.lines.get(&site).map_or(&[], Vec::as_slice)
+    }
+}
+
 impl Session {
     pub fn summary(&self) -> Summary {
         let mut all = BTreeMap::<(Charge, Device), Figures>::new();

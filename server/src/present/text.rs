@@ -24,8 +24,7 @@ pub fn render(session: &Session, report: &Report, name: Namer) -> String {
     for ((file, cell), module) in named {
         let hint = |line| {
             let site = Site { source: module.id, line };
-            let figures = summary.lines.get(&site).map_or(&[][..], Vec::as_slice);
-            Some((line, style.hint(figures, session.findings.iter().find(|finding| finding.place == site))?))
+            Some((line, style.hint(summary.at(site), session.finding_at(site))?))
         };
         let hints: BTreeMap<_, _> = (1..=module.text.lines().count() as u32).filter_map(hint).collect();
         let unplaced = summary.unplaced.get(&module.id).and_then(|figures| style.unplaced_hint(figures));
