@@ -1,5 +1,7 @@
 //! The JSON report. What was not measured is null.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 pub const FORMAT: u32 = 1;
@@ -121,6 +123,12 @@ pub enum Kind {
     Oom,
 }
 
+impl fmt::Display for Kind {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -128,6 +136,12 @@ pub enum Severity {
     Error,
     Warning,
     Information,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 mod cli;
 mod diagnose;
+mod finding;
 mod lsp;
 mod measure;
 mod present;

@@ -1,11 +1,11 @@
 //! The remedy for a leak. An edit is offered only where it cures the measured cause and cannot raise.
 
 use vramlens_protocol::census::Holder;
-use vramlens_protocol::report::{Fix, Safety};
+use vramlens_protocol::report::Safety;
 
-use super::Insertion;
 use super::blame::Blame;
 use super::leak::{Cause, is_mostly_slack};
+use crate::finding::{Edit, Fix};
 use crate::syntax::Syntax;
 use crate::syntax::flow::{Gradient, cuts_graph};
 use crate::syntax::stores::{How, Path};
@@ -15,7 +15,7 @@ pub fn short(value: Syntax<'_>) -> Option<&str> {
     Some(value.text()).filter(|text| text.chars().count() <= 40 && !text.contains(['\n', '`']))
 }
 
-pub fn fixes(holder: &Holder, blame: &Blame, cause: Cause, gradient: Gradient) -> Vec<Fix<Insertion>> {
+pub fn fixes(holder: &Holder, blame: &Blame, cause: Cause, gradient: Gradient) -> Vec<Fix> {
     let (store, name) = (&blame.store, holder.path.concat());
     let advice = |title: String| vec![Fix { title, safety: Safety::Advice, edits: Vec::new() }];
     if gradient == Gradient::Needed {
@@ -52,7 +52,7 @@ pub fn fixes(holder: &Holder, blame: &Blame, cause: Cause, gradient: Gradient) -
     let binds_tightly =
         matches!(store.value.kind(), "identifier" | "attribute" | "call" | "subscript" | "parenthesized_expression");
     let (open, close) = if binds_tightly { ("", "") } else { ("(", ")") };
-    let insert = |at, text: String| Insertion { source: store.value.module.id, at, text };
+    let insert = |at, text: String| Edit { source: store.value.module.id, start: at, end: at, text };
     let edits = [insert(store.value.start(), open.to_owned()), insert(store.value.end(), format!("{close}{calls}"))];
     vec![Fix {
         title: format!("Store {open}{}{close}{calls}: {effect}", short(store.value).unwrap_or("…")),

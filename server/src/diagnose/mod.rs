@@ -9,20 +9,10 @@ mod tests;
 use std::collections::BTreeMap;
 
 use vramlens_protocol::census::Holder;
-use vramlens_protocol::probe::{Device, Held, Site, SourceId};
-use vramlens_protocol::report;
+use vramlens_protocol::probe::{Device, Held, Site};
 
+use crate::finding::Finding;
 use crate::syntax::Program;
-
-pub type Finding = report::Finding<Site, Insertion>;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Insertion {
-    pub source: SourceId,
-    /// Line from 1, and column in characters from 0.
-    pub at: (u32, u32),
-    pub text: String,
-}
 
 /// A holder as a census found it.
 pub struct Evidence {

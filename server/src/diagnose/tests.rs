@@ -57,7 +57,7 @@ fn verdict(cells: &[&str], path: &[&str], adjust: impl FnOnce(&mut Holder)) -> S
     let mut line: Vec<char> =
         cells[finding.place.source as usize].lines().nth(finding.place.line as usize - 1).unwrap().chars().collect();
     for edit in finding.fixes[0].edits.iter().rev() {
-        line.splice(edit.at.1 as usize..edit.at.1 as usize, edit.text.chars());
+        line.splice(edit.start.1 as usize..edit.end.1 as usize, edit.text.chars());
     }
     String::from_iter(line).trim().to_owned()
 }

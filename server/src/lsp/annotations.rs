@@ -8,7 +8,7 @@ use vramlens_protocol::probe::Site;
 use super::documents::Documents;
 use super::pairing::Paired;
 use super::to_proto;
-use crate::diagnose::Finding;
+use crate::finding::Finding;
 use crate::measure::Session;
 use crate::present::hint::Style;
 use crate::present::hover::{device_totals, line_figures};

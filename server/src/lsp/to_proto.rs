@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use tower_lsp_server::ls_types::*;
 use vramlens_protocol::probe::Origin;
-use vramlens_protocol::report::{Fix, Safety, Severity};
+use vramlens_protocol::report::{Safety, Severity};
 
 use super::pairing::Paired;
-use crate::diagnose::{Finding, Insertion};
+use crate::finding::{Finding, Fix};
 
 /// From a column in characters to one in UTF-16 units.
 fn position(document: &Paired, line: u32, characters: usize) -> Position {
@@ -43,7 +43,7 @@ pub fn escaped(text: &str) -> String {
     text.chars().flat_map(|c| r"\`*_[]<>&!#|~$:@".contains(c).then_some('\\').into_iter().chain([c])).collect()
 }
 
-pub fn remedy(fix: &Fix<Insertion>) -> String {
+pub fn remedy(fix: &Fix) -> String {
     format!("**{}:** {}", if fix.safety == Safety::Advice { "Advice" } else { "Quick fix" }, escaped(&fix.title))
 }
 
@@ -73,11 +73,11 @@ pub fn diagnostic(finding: &Finding, range: Range, related: Vec<(Location, Strin
 }
 
 /// The fix of the statement that ran on `line`; `None` for advice.
-pub fn action(document: &Paired, line: u32, fix: &Fix<Insertion>, diagnostic: &Diagnostic) -> Option<CodeAction> {
+pub fn action(document: &Paired, line: u32, fix: &Fix, diagnostic: &Diagnostic) -> Option<CodeAction> {
     let (first, _) = document.statement(line).filter(|_| !fix.edits.is_empty())?;
     let edits = fix.edits.iter().map(|edit| {
-        let at = position(document, first + edit.at.0 - line, edit.at.1 as usize);
-        TextEdit { range: Range { start: at, end: at }, new_text: edit.text.clone() }
+        let at = |(row, column): (u32, u32)| position(document, first + row - line, column as usize);
+        TextEdit { range: Range { start: at(edit.start), end: at(edit.end) }, new_text: edit.text.clone() }
     });
     Some(CodeAction {
         title: fix.title.clone(),

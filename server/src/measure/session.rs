@@ -12,7 +12,8 @@ use vramlens_protocol::probe::{
 use super::nvml::{Gpu, Reading};
 use super::share::{Basis, Claim, IS_WSL, Share, is_visible};
 use super::timeline::Timeline;
-use crate::diagnose::{self, Evidence, Finding};
+use crate::diagnose::{self, Evidence};
+use crate::finding::Finding;
 use crate::syntax::{Module, Modules, Program};
 
 /// How long after a run NVML is still sampled, in microseconds.

@@ -4,7 +4,7 @@ use vramlens_protocol::probe::Device;
 use vramlens_protocol::report::Figures;
 
 use super::size::{signed, size};
-use crate::diagnose::Finding;
+use crate::finding::Finding;
 use crate::measure::Session;
 
 /// VS Code cuts longer hints.

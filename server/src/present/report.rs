@@ -3,7 +3,7 @@
 use vramlens_protocol::probe::{Site, SourceId};
 use vramlens_protocol::report::{Edit, FORMAT, Finding, Fix, Line, Place, Related, Report, Unplaced};
 
-use crate::diagnose::{self, Insertion};
+use crate::finding;
 use crate::measure::Session;
 
 /// Gives a source's file and cell in the report; `None` for code that is not part of it.
@@ -46,11 +46,11 @@ pub fn build(session: &Session, name: Namer, no_nvml: Option<&str>) -> Report {
     }
 }
 
-fn finding(name: Namer, found: diagnose::Finding) -> Option<Finding> {
-    let edit = |Insertion { source, at, text }| {
-        name(source).map(|(file, cell)| Edit { file, cell, start: at.into(), end: at.into(), text })
+pub fn finding(name: Namer, found: finding::Finding) -> Option<Finding> {
+    let edit = |finding::Edit { source, start, end, text }| {
+        name(source).map(|(file, cell)| Edit { file, cell, start: start.into(), end: end.into(), text })
     };
-    let fix = |Fix { title, safety, edits }: Fix<Insertion>| {
+    let fix = |Fix { title, safety, edits }: finding::Fix| {
         Some(Fix { title, safety, edits: edits.into_iter().map(edit).collect::<Option<_>>()? })
     };
     let related =

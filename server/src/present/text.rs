@@ -54,8 +54,9 @@ fn place(place: &Place) -> String {
     }
 }
 
-fn finding(finding: &Finding) -> String {
-    let mut text = format!("{}: warning: leak [{}]\n  {}", place(&finding.place), finding.rule, finding.message);
+pub fn finding(finding: &Finding) -> String {
+    let Finding { severity, kind, rule, message, .. } = finding;
+    let mut text = format!("{}: {severity}: {kind} [{rule}]\n  {message}", place(&finding.place));
     for related in &finding.related {
         text += &format!("\n  {}: {}", place(&related.place), related.message);
     }
