@@ -2,21 +2,33 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 use vramlens_ledger::{Ledger, LineTable, StatementId};
+use vramlens_protocol::peaks::Maker;
 use vramlens_protocol::probe::Origin;
 
 use crate::frames::{CodeFacts, RawFrame};
+use crate::phases::Part;
 
-pub enum Code {
-    User(Box<UserCode>),
-    /// Where `nn.Module` calls `forward`.
-    ModuleCall,
-    /// The bottom of every thread that Python starts.
-    ThreadStart,
-    Library,
+pub struct Code {
+    pub part: Part,
+    /// `None` for a library's.
+    pub user: Option<Box<UserCode>>,
+    /// By offset.
+    makers: FxHashMap<i32, Arc<Maker>>,
+}
+
+impl Code {
+    pub fn maker(&mut self, frame: &RawFrame, facts: impl FnOnce() -> CodeFacts) -> Arc<Maker> {
+        let describe = || {
+            let CodeFacts { filename: file, name: function, .. } = facts();
+            Arc::new(Maker { file, function, line: frame.line_at(frame.offset).max(0) as u32 })
+        };
+        self.makers.entry(frame.offset).or_insert_with(describe).clone()
+    }
 }
 
 pub struct UserCode {
@@ -56,10 +68,12 @@ impl Codes {
 
     pub fn get(&mut self, ledger: &mut Ledger, frame: &RawFrame, facts: impl FnOnce() -> CodeFacts) -> &mut Code {
         if !self.known.contains_key(&frame.code) {
-            let code = self.classify(ledger, &facts());
+            let facts = facts();
+            let code =
+                Code { part: Part::of(&facts), user: self.user_code(ledger, &facts), makers: Default::default() };
             self.known.insert(frame.code, code);
         }
-        self.known.entry(frame.code).or_insert(Code::Library)
+        self.known.get_mut(&frame.code).expect("it has just been added")
     }
 
     pub fn forget(&mut self, address: usize) {
@@ -67,20 +81,19 @@ impl Codes {
     }
 
     pub fn address_of(&self, id: u64) -> Option<usize> {
-        let has_id = |code: &Code| matches!(code, Code::User(user) if user.id == id);
+        let has_id = |code: &Code| code.user.as_ref().is_some_and(|user| user.id == id);
         self.known.iter().find(|(_, code)| has_id(code)).map(|(&address, _)| address)
     }
 
-    fn classify(&mut self, ledger: &mut Ledger, facts: &CodeFacts) -> Code {
-        let Some(table) = self.cells.get(&facts.filename).cloned().or_else(|| self.file(ledger, facts)) else {
-            return match facts.name.as_str() {
-                "_call_impl" if facts.filename.ends_with("nn/modules/module.py") => Code::ModuleCall,
-                "_bootstrap" if facts.filename.ends_with("threading.py") => Code::ThreadStart,
-                _ => Code::Library,
-            };
-        };
+    /// Whether code of the user's has been seen running from this file.
+    pub fn is_users(&self, filename: &str) -> bool {
+        self.files.contains_key(filename)
+    }
+
+    fn user_code(&mut self, ledger: &mut Ledger, facts: &CodeFacts) -> Option<Box<UserCode>> {
+        let table = self.cells.get(&facts.filename).cloned().or_else(|| self.file(ledger, facts))?;
         self.next_id += 1;
-        Code::User(Box::new(UserCode {
+        Some(Box::new(UserCode {
             id: self.next_id,
             is_function: facts.is_function,
             definition: table.statement(facts.first_line).filter(|_| facts.is_function),
@@ -90,10 +103,17 @@ impl Codes {
     }
 
     fn is_library(&self, path: &Path) -> bool {
-        let installed_or_generated =
-            |part: &str| part == "site-packages" || part == "dist-packages" || part.starts_with("torchinductor_");
+        /// Where packages are installed, and where they keep the code that they generate or download.
+        const MARKS: [&str; 6] = [
+            "/site-packages/",
+            "/dist-packages/",
+            "/torchinductor_",
+            "/torch_geometric.",
+            "/huggingface/modules/",
+            "/torch/hub/",
+        ];
         self.libraries.iter().any(|library| path.starts_with(library))
-            || path.iter().any(|part| installed_or_generated(&part.to_string_lossy()))
+            || MARKS.iter().any(|mark| path.to_string_lossy().contains(mark))
     }
 
     fn file(&mut self, ledger: &mut Ledger, facts: &CodeFacts) -> Option<LineTable> {

@@ -15,6 +15,8 @@ unsafe extern "C" {
     fn address_to_line(code: *mut ffi::PyObject, offset: c_int) -> c_int;
     #[link_name = "PyCode_Type"]
     pub static mut CODE_TYPE: ffi::PyTypeObject;
+    #[link_name = "PyCell_Type"]
+    static mut CELL_TYPE: ffi::PyTypeObject;
 }
 
 const CO_OPTIMIZED: i32 = 1;
@@ -81,6 +83,8 @@ const PYTHON_314: Layout = Layout { locals: 80, bytecode: Some(208), ..PYTHON_31
 /// `co_name` follows `co_filename` in all of them.
 const NAME_AFTER_FILENAME: usize = 8;
 const DICT_VERSION: usize = 24;
+/// From 3.11, a frame object only points to the frame.
+const FRAME_OF_OBJECT: usize = 24;
 
 /// A frame that stays as it is, with its code alive, for as long as this value is in use.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -104,6 +108,15 @@ pub struct CodeFacts {
 unsafe fn read<T>(base: usize, offset: usize) -> T {
     // SAFETY: the caller's promise.
     unsafe { with_exposed_provenance_mut::<T>(base + offset).read() }
+}
+
+/// The pointer at `from + offset`, unless either is null.
+///
+/// # Safety
+/// As for `read`.
+unsafe fn follow(from: usize, offset: usize) -> Option<usize> {
+    // SAFETY: the caller's promise.
+    (from != 0).then(|| unsafe { read::<usize>(from, offset) }).filter(|&to| to != 0)
 }
 
 /// The calling thread's state, or 0 if it has never run Python.
@@ -187,10 +200,27 @@ impl Layout {
     /// `thread` is 0, the caller's own state, or a live thread's while the caller holds the GIL; and it runs no
     /// Python code until the frames have been used.
     pub unsafe fn frames(self, thread: usize) -> impl Iterator<Item = RawFrame> {
-        // SAFETY: each pointer is read from a live structure at its offset in this version, and checked for null.
-        let follow = |from: usize, offset: usize| Some(unsafe { read::<usize>(from, offset) }).filter(|&to| to != 0);
-        let top = Some(thread).filter(|&thread| thread != 0);
-        let top = top.and_then(|thread| self.top_frame.iter().try_fold(thread, |from, &offset| follow(from, offset)));
+        // SAFETY: the caller's promise.
+        let top = self.top_frame.iter().try_fold(thread, |from, &offset| unsafe { follow(from, offset) });
+        // SAFETY: the caller's promise.
+        unsafe { self.outwards(top) }
+    }
+
+    /// The frame of a frame object, then its callers'.
+    ///
+    /// # Safety
+    /// `object` is a frame object, and the GIL stays held until the frames have been used.
+    pub unsafe fn frames_from(self, object: &Bound<'_, PyAny>) -> impl Iterator<Item = RawFrame> + use<> {
+        let object = object.as_ptr().expose_provenance();
+        // SAFETY: the caller's promise.
+        unsafe { self.outwards(if self.bytecode.is_some() { follow(object, FRAME_OF_OBJECT) } else { Some(object) }) }
+    }
+
+    /// # Safety
+    /// `top` is a frame that stays as it is, with its callers, until they have been used.
+    unsafe fn outwards(self, top: Option<usize>) -> impl Iterator<Item = RawFrame> {
+        // SAFETY: each pointer is read from a live structure at its offset in this version.
+        let follow = |from, offset| unsafe { follow(from, offset) };
         std::iter::successors(top, move |&frame| follow(frame, self.previous)).filter_map(move |address| {
             let code = follow(address, self.code)? & !REFERENCE_TAG;
             // SAFETY: `code` is a live object. The interpreter's own entry frames hold `None` there.
@@ -248,8 +278,8 @@ impl Layout {
         unsafe { Bound::from_borrowed_ptr(py, read(frame.address, self.globals)) }
     }
 
-    /// A function's variables. Before 3.13, `f_locals` would keep their values alive.
-    pub fn locals<'py>(&self, py: Python<'py>, frame: &RawFrame) -> PyResult<Vec<(String, Bound<'py, PyAny>)>> {
+    /// The names of a frame's variables, by slot.
+    fn names(&self, py: Python<'_>, frame: &RawFrame) -> PyResult<Vec<String>> {
         let code = frame.code_object(py);
         let names_of = |attribute| code.getattr(attribute)?.extract::<Vec<String>>();
         let mut names = names_of("co_varnames")?;
@@ -257,12 +287,28 @@ impl Layout {
         // From 3.11, an argument that is shared with a closure keeps its one slot.
         let has_own_slot = |name: &&String| self.bytecode.is_none() || !names.contains(name);
         names.extend(shared.iter().filter(has_own_slot).cloned().collect::<Vec<_>>());
-        let cell = py.import("types")?.getattr("CellType")?;
-        let values = names.into_iter().enumerate().filter_map(|(slot, name)| {
+        Ok(names)
+    }
+
+    /// Which variable of a frame object holds `value`, itself or as a cell.
+    pub fn variable_name(&self, object: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> Option<String> {
+        // SAFETY: it is a frame object, and only its own frame is read. Slots are compared, not followed.
+        let frame = unsafe { self.frames_from(object) }.next()?;
+        let mut names = self.names(object.py(), &frame).ok()?.into_iter().enumerate();
+        // SAFETY: a frame has a slot for each of these names.
+        names.find(|(slot, _)| unsafe { self.slot(&frame, *slot) } == value.as_ptr().addr()).map(|(_, name)| name)
+    }
+
+    /// A running function's variables. Before 3.13, `f_locals` would keep their values alive.
+    pub fn locals<'py>(&self, py: Python<'py>, frame: &RawFrame) -> PyResult<Vec<(String, Bound<'py, PyAny>)>> {
+        let values = self.names(py, frame)?.into_iter().enumerate().filter_map(|(slot, name)| {
             // SAFETY: a frame has a slot for each of these names, which is null or a live object.
             let value =
                 unsafe { Bound::from_borrowed_ptr_or_opt(py, with_exposed_provenance_mut(self.slot(frame, slot))) }?;
-            Some((name, if value.get_type().is(&cell) { value.getattr("cell_contents").ok()? } else { value }))
+            Some((
+                name,
+                if value.get_type_ptr() == &raw mut CELL_TYPE { value.getattr("cell_contents").ok()? } else { value },
+            ))
         });
         Ok(values.collect())
     }

@@ -6,10 +6,12 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use pyo3::ffi;
+use vramlens_ledger::LARGE_BLOCK;
 use vramlens_protocol::probe::Device;
 
+use crate::census::{self, Reason};
 use crate::frames::CODE_TYPE;
-use crate::{census, slots, state};
+use crate::{oom, slots, state};
 
 /// `c10::Device`.
 #[repr(C)]
@@ -69,6 +71,9 @@ fn record(device: Device, address: *mut c_void, size: i64, reserved: Option<usiz
         if let Some(reserved) = reserved {
             probe.ledger.set_reserved(device, reserved as u64);
         }
+        if size >= LARGE_BLOCK as i64 {
+            probe.trace_maker();
+        }
         if size > 0 {
             return probe.ledger.allocate(&probe.seen, device, address.addr(), size as u64);
         }
@@ -76,7 +81,7 @@ fn record(device: Device, address: *mut c_void, size: i64, reserved: Option<usiz
         false
     });
     if has_grown == Some(true) {
-        census::request();
+        census::request(None);
     }
 }
 
@@ -95,8 +100,17 @@ unsafe extern "C-unwind" fn report(
 }
 
 unsafe extern "C-unwind" fn allocate_cpu(size: usize) -> *mut c_void {
+    /// Dropped only as the original's exception passes.
+    struct Failing(usize);
+    impl Drop for Failing {
+        fn drop(&mut self) {
+            oom::note(Device::Cpu, self.0 as u64).into_iter().for_each(|it| census::request(Some(Reason::Failure(it))));
+        }
+    }
+    let failing = Failing(size);
     // SAFETY: the original was stored before the slot was repointed.
     let address = unsafe { transmute::<usize, AllocateCpu>(ALLOCATE_CPU.load(Ordering::Acquire))(size) };
+    std::mem::forget(failing);
     if !address.is_null() {
         record(Device::Cpu, address, size as i64, None);
     }

@@ -8,6 +8,9 @@ mod codes;
 mod events;
 mod frames;
 mod hooks;
+mod listing;
+mod oom;
+mod phases;
 mod publish;
 mod slots;
 mod state;
@@ -116,10 +119,10 @@ fn begin_script(py: Python<'_>) {
 }
 
 #[pyfunction]
-fn begin_cell(py: Python<'_>, id: Option<String>, text: &str) -> Option<SourceId> {
+fn begin_cell(py: Python<'_>, id: Option<String>, text: &str, number: Option<u64>) -> Option<SourceId> {
     let source = state::with(|probe| {
         probe.main_thread = frames::this_thread();
-        probe.ledger.begin_cell(id, text)
+        probe.ledger.begin_cell(id, text, number)
     });
     announce(py);
     source
@@ -127,7 +130,7 @@ fn begin_cell(py: Python<'_>, id: Option<String>, text: &str) -> Option<SourceId
 
 #[pyfunction]
 fn end_run(py: Python<'_>, namespace: &Bound<'_, PyDict>) {
-    census::take_if_grown(py, Some(namespace));
+    census::take(py, None, Some(namespace));
     clock::mark_position(py);
     state::with(|probe| probe.ledger.end_run());
     announce(py);
@@ -166,6 +169,10 @@ fn sampled_because() -> Option<String> {
 mod _probe {
     #[pymodule_export]
     use super::events::{RunBackward, on_collection};
+    #[pymodule_export]
+    use super::listing::{holders, size};
+    #[pymodule_export]
+    use super::oom::observe_failures;
     #[pymodule_export]
     use super::{
         add_cell, adopt, allocated, begin_cell, begin_script, end_run, hook_torch, name_cell_code, sampled_because,

@@ -9,6 +9,7 @@ use std::time::Duration;
 use vramlens_protocol::host::{now, socket_directory};
 use vramlens_protocol::probe::{DeviceTotals, Hello, Message, PROTOCOL, Status};
 
+use crate::census::{self, Reason};
 use crate::state;
 
 const WHILE_RUNNING: Duration = Duration::from_millis(40);
@@ -59,10 +60,11 @@ impl Peer {
         };
         self.revision = revision;
         let summary = Some((update.status.clone(), update.devices.clone()));
-        let items = update.sources.len() + update.lines.len() + update.positions.len() + update.censuses.len();
+        let items = update.sources.len() + update.lines.len() + update.positions.len();
+        let items = items + update.censuses.len() + update.withdrawals.len();
         if items > 0 || summary != self.last {
             self.last = summary;
-            self.queue(&Message::Update(update))?;
+            self.queue(&Message::Update(Box::new(update)))?;
         }
         self.flush().map(drop)
     }
@@ -104,6 +106,9 @@ impl Publisher {
             && let Ok((stream, _)) = listener.accept()
         {
             self.editors.extend(Peer::greet(stream, &self.hello));
+        }
+        if self.editors.iter_mut().any(|editor| editor.stream.read(&mut [0; 64]).is_ok_and(|length| length > 0)) {
+            census::request(Some(Reason::Question));
         }
         self.editors.retain_mut(|editor| editor.update().is_ok());
         self.runner.take_if(|runner| runner.update().is_err());

@@ -8,9 +8,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use vramlens_ledger::{Frame, Ledger, Sighting};
+use vramlens_protocol::peaks::Phase;
 
-use crate::codes::{Code, Codes};
+use crate::codes::{Codes, UserCode};
 use crate::frames::{CodeFacts, Layout, RawFrame, this_thread};
+use crate::phases::{Part, Reading};
 
 /// Checked before the lock, which a forked child may have inherited held.
 static ACTIVE: AtomicBool = AtomicBool::new(false);
@@ -95,38 +97,50 @@ impl Probe {
     pub fn sight(&mut self, thread: usize, frames: &[RawFrame], facts: impl Fn(&RawFrame) -> CodeFacts) {
         let seen = &mut self.seen;
         seen.frames.clear();
-        (seen.thread, seen.is_worker, seen.inside_model) = (thread, thread != self.main_thread, false);
-        let mut called_by_library = false;
+        let (mut reading, mut called_by_library) = (Reading::new(thread == self.main_thread), false);
         for frame in frames.iter().rev() {
-            match self.codes.get(&mut self.ledger, frame, || facts(frame)) {
-                Code::User(code) => {
-                    let Some(statement) = code.statement(frame, frame.offset) else { continue };
-                    seen.frames.push(Frame {
-                        address: frame.address,
-                        code: code.id,
-                        definition: code.definition,
-                        statement,
-                        offset: frame.offset,
-                        bindings: self.layout.map_or(0, |layout| layout.bindings(frame, code.is_function)),
-                        called_by_library: std::mem::take(&mut called_by_library),
-                        inside_model: seen.inside_model,
-                    });
-                    continue;
-                }
-                Code::ModuleCall => seen.inside_model = true,
-                Code::ThreadStart => seen.is_worker = false,
-                Code::Library => {}
+            let code = self.codes.get(&mut self.ledger, frame, || facts(frame));
+            reading.enter(code.part);
+            let Some(code) = &mut code.user else {
+                called_by_library = true;
+                continue;
+            };
+            let Some(statement) = code.statement(frame, frame.offset) else { continue };
+            seen.frames.push(Frame {
+                address: frame.address,
+                code: code.id,
+                definition: code.definition,
+                statement,
+                offset: frame.offset,
+                bindings: self.layout.map_or(0, |layout| layout.bindings(frame, code.is_function)),
+                called_by_library: std::mem::take(&mut called_by_library),
+                inside_model: reading.inside_model,
+                in_hook: reading.phase == Phase::Hook,
+            });
+        }
+        (seen.thread, seen.is_worker, seen.inside_model) = (thread, reading.is_worker, reading.inside_model);
+        let place = frames.first().map_or((0, 0), |frame| (frame.code, frame.offset));
+        (seen.phase, seen.place, seen.maker) = (reading.phase, place, None);
+    }
+
+    /// Adds to the latest sighting the library line that is allocating: another's in preference to PyTorch's.
+    pub fn trace_maker(&mut self) {
+        let Some(layout) = self.layout else { return };
+        for frame in &self.raw {
+            let code = self.codes.get(&mut self.ledger, frame, || layout.facts(frame));
+            let is_another_library = matches!(code.part, Part::Other | Part::Step);
+            if code.user.is_none() && (is_another_library || self.seen.maker.is_none()) {
+                self.seen.maker = Some(code.maker(frame, || layout.facts(frame)));
             }
-            called_by_library = true;
+            if code.user.is_some() || is_another_library {
+                return;
+            }
         }
     }
 
-    /// The user's part of a frame that has been sighted or that this thread is running.
-    pub fn user_code(&mut self, frame: &RawFrame) -> Option<&mut crate::codes::UserCode> {
+    /// The user's part of code that is alive.
+    pub fn user_code(&mut self, frame: &RawFrame) -> Option<&mut UserCode> {
         let layout = self.layout?;
-        match self.codes.get(&mut self.ledger, frame, || layout.facts(frame)) {
-            Code::User(code) => Some(code),
-            _ => None,
-        }
+        self.codes.get(&mut self.ledger, frame, || layout.facts(frame)).user.as_deref_mut()
     }
 }

@@ -1,7 +1,10 @@
 //! Who holds memory, and in which iterations it was allocated. Facts only: the server judges them.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
+use crate::peaks::{Maker, Phase};
 use crate::probe::{Device, Held, Site, SourceId};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -11,8 +14,76 @@ pub struct Census {
     pub time: u64,
     /// The cell that was running.
     pub cell: Option<SourceId>,
+    /// Whether it was taken as that cell, or the script, ended.
+    pub is_at_rest: bool,
     pub held: Vec<Held>,
     pub holders: Vec<Holder>,
+    /// The largest first; null if the time ran out.
+    pub holdings: Option<Vec<Holding>>,
+    /// The allocation whose failure called for it.
+    pub failure: Option<Failure>,
+}
+
+/// The way from a variable to some memory.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Route {
+    /// In the pieces that the user would type: `self`, `.history`, `['loss']`. A bare name after the first is a
+    /// variable of a closure or frame. Empty where no variable leads there.
+    pub path: Vec<String>,
+    pub through: Vec<Link>,
+    /// The statement that displayed or raised it, or that defined the function on the way.
+    pub site: Option<Site>,
+}
+
+impl Route {
+    pub fn passes(&self, link: Link) -> bool {
+        self.through.contains(&link)
+    }
+}
+
+impl fmt::Display for Route {
+    /// `self.history['loss']`, or `captured in layer._forward_hooks[0]`.
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let scopes: Vec<_> = self.path.chunk_by(|_, next| next.starts_with(['.', '['])).map(<[_]>::concat).collect();
+        match &scopes[..] {
+            [outer, .., inner] => write!(out, "{inner} in {outer}"),
+            _ => out.write_str(&scopes.concat()),
+        }
+    }
+}
+
+/// Something on a route that a user would not think of as holding memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Link {
+    /// A function's captured or default values, a bound method or a partial.
+    Closure,
+    Generator,
+    Hook,
+    /// `functools.lru_cache`.
+    Cache,
+    Traceback,
+    /// The traceback of the latest uncaught error, which the interpreter keeps.
+    LastError,
+    /// IPython's `Out`, `_` and the like.
+    History,
+    Optimizer,
+    Model,
+    /// A `torchmetrics.Metric`.
+    Metric,
+    /// An autograd graph.
+    Graph,
+    /// Garbage that waits for the cycle collector. The route starts at a class or function name.
+    Cycle,
+    /// A library's global.
+    LibraryState,
+    /// A variable of a library's running function.
+    LibraryCall,
+    #[serde(other)]
+    Unknown,
 }
 
 /// A variable, attribute or container that keeps blocks from several iterations.
@@ -20,17 +91,39 @@ pub struct Census {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Holder {
-    /// The shortest way to it, in the pieces that the user would type: `self`, `.history`, `['loss']`.
-    pub path: Vec<String>,
+    #[serde(flatten)]
+    pub route: Route,
+    /// Other paths to it, from variables that point to something on the route.
+    pub aliases: Vec<Vec<String>>,
+    /// What lies between it and its tensors.
+    pub beneath: Vec<Link>,
+    /// The path from one of its entries to the largest tensor there.
+    pub within_entry: Vec<String>,
+    /// The way round the cycle, from the start of the route back to it.
+    pub cycle: Vec<String>,
+    /// How many more of the same name, as in other layers of a model, are counted with it.
+    pub namesakes: u64,
     /// The length of a container; null for a single tensor.
     pub entries: Option<u64>,
     /// The length that the container cannot pass.
     pub limit: Option<u64>,
-    /// Whether every entry of the container is itself a tensor.
+    /// Whole numbers on the route whose names suggest a limit, such as `history_size`.
+    pub settings: Vec<(String, u64)>,
+    /// How many hooks are registered beside the one on the route, itself included.
+    pub hooks: u64,
+    /// Whether it is a tensor, or a container of nothing else.
     pub entries_are_tensors: bool,
+    /// Whether all of its tensors have one element.
+    pub has_only_scalars: bool,
     /// Whether any of its tensors has a `grad_fn`.
     pub has_graph: bool,
     pub growth: Vec<Growth>,
+}
+
+impl Holder {
+    pub fn involves(&self, link: Link) -> bool {
+        self.route.passes(link) || self.beneath.contains(&link)
+    }
 }
 
 /// The blocks of one holder that were allocated in one loop.
@@ -40,17 +133,27 @@ pub struct Growth {
     pub device: Device,
     #[serde(rename = "loop")]
     pub in_loop: Loop,
+    /// The number of the earliest iteration's largest block. Holders that share it keep the same memory.
+    pub first_block: u64,
     /// Iterations that left a block behind.
     pub iterations: u64,
+    /// Iterations between those that left none.
+    pub gaps: u64,
     /// Runs of the whole loop that left a block behind.
     pub passes: u64,
     pub bytes: u64,
     /// What the median iteration left.
     pub per_iteration: Kept,
+    /// Whether each iteration replaces its blocks with more or larger ones, as `torch.cat` does.
+    pub swells: bool,
     /// Whether `backward()` or `autograd.grad()` ran between those iterations.
     pub runs_backward: bool,
-    /// Whether an `nn.Module` allocated between those iterations.
+    /// Whether an `nn.Module` was called between those iterations.
     pub runs_model: bool,
+    /// What the program was doing when it allocated the first block.
+    pub phase: Phase,
+    /// The user statements that allocated the first block, outermost first.
+    pub stack: Vec<Site>,
     /// The innermost user statements that allocated the blocks, largest first.
     pub allocated_at: Vec<(Site, u64)>,
 }
@@ -58,15 +161,31 @@ pub struct Growth {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Loop {
-    /// The `for` or `while` header, or the `def` of a function that a library calls again and again.
     pub site: Site,
-    pub is_callback: bool,
+    pub repeats: Repeats,
     /// The user statements that led to its function, outermost first.
     pub callers: Vec<Site>,
-    /// How many loops were running around it.
+    /// How many loops were running around it, re-runs aside.
     pub depth: u32,
     /// Whether it ran within a call of an `nn.Module`.
     pub inside_model: bool,
+}
+
+/// What a loop's site is, and what counts as one iteration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Repeats {
+    /// A `for` or `while` header.
+    Body,
+    /// The `def` of a function that a library calls again and again.
+    Callback,
+    /// A statement with a comprehension, generator expression or lambda.
+    Expression,
+    /// A call into a library that runs a model or a backward pass again and again.
+    Library,
+    /// The first line of a cell that is run again and again.
+    Cell,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -85,4 +204,105 @@ impl Kept {
     pub fn total(&self) -> u64 {
         self.graph + self.tensors + self.slack
     }
+
+    /// Counts a block of which the stored tensors use `used` bytes.
+    pub fn add(&mut self, size: u64, used: u64) {
+        let used = used.min(size);
+        self.tensors += used;
+        *(if used == 0 { &mut self.graph } else { &mut self.slack }) += size - used;
+    }
+}
+
+/// The blocks of one role that the same variables hold. They are freed when all of those let go.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Holding {
+    pub device: Device,
+    pub role: Role,
+    /// The most direct first. None where no variable leads to the blocks.
+    pub owners: Vec<Route>,
+    pub kept: Kept,
+    pub blocks: u64,
+    /// Of the tensor in the largest block.
+    pub shape: Option<Vec<u64>>,
+    pub dtype: Option<String>,
+    /// The number of the largest block.
+    pub largest_block: u64,
+    /// The user statements that allocated it, outermost first.
+    pub stack: Vec<Site>,
+    /// Calls of a model and backward passes since then.
+    pub steps_since: u64,
+    /// The innermost user statements that allocated the blocks, largest first.
+    pub allocated_at: Vec<(Site, u64)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Parameters,
+    Gradients,
+    OptimizerState,
+    /// Saved for a backward pass.
+    Activations,
+    Other,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(match self {
+            Role::Parameters => "parameters",
+            Role::Gradients => "gradients",
+            Role::OptimizerState => "optimizer state",
+            Role::Activations => "saved activations",
+            Role::Other => "other tensors",
+        })
+    }
+}
+
+/// An allocation that failed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Failure {
+    /// The number that its block would have had.
+    pub block: u64,
+    pub device: Device,
+    /// What the allocator asked the driver for.
+    pub request: u64,
+    /// The user statements that were running, outermost first.
+    pub stack: Vec<Site>,
+    pub phase: Phase,
+    pub maker: Option<Maker>,
+    pub allocated: u64,
+    /// The bytes in tensors by role; empty if the time ran out.
+    pub roles: Vec<(Role, u64)>,
+    /// Null for the CPU.
+    pub room: Option<Room>,
+}
+
+/// What a GPU had left when an allocation failed.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Room {
+    /// The device's capacity, or this process's share of it if one is set.
+    pub limit: u64,
+    /// By the driver.
+    pub free: u64,
+    pub reserved: u64,
+    /// The unused stretches of PyTorch's cache.
+    pub pieces: u64,
+    pub largest_piece: u64,
+}
+
+/// Says that what a census found was not what it seemed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Withdrawal {
+    /// The first block of a growth was freed, and its loop went on.
+    Emptied { first_block: u64, in_loop: Site },
+    /// A backward pass freed it, so the graph was needed.
+    Consumed { first_block: u64, in_loop: Site },
+    /// The operation got by with less, as cuDNN does when it tries out algorithms.
+    Failure { block: u64 },
 }

@@ -2,5 +2,7 @@
 
 pub mod census;
 pub mod host;
+pub mod peaks;
 pub mod probe;
 pub mod report;
+pub mod size;

@@ -1,11 +1,14 @@
 //! The probe's messages: one JSON object a line. Readers skip fields and message types that they do not know.
+//!
+//! An editor's server asks for a census by sending a line.
 
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::census::Census;
+use crate::census::{Census, Withdrawal};
+use crate::peaks::{Crest, Rhythm};
 
 /// Raised only by a change that an older reader would misread.
 pub const PROTOCOL: u32 = 1;
@@ -15,7 +18,7 @@ pub const PROTOCOL: u32 = 1;
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Message {
     Hello(Hello),
-    Update(Update),
+    Update(Box<Update>),
     /// The program has paused at its start or end, until the server has sampled NVML and answered with a line.
     Pause,
     #[serde(other)]
@@ -44,6 +47,7 @@ pub struct Update {
     pub lines: Vec<LineFigures>,
     pub positions: Vec<Position>,
     pub censuses: Vec<Arc<Census>>,
+    pub withdrawals: Vec<Withdrawal>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -131,6 +135,12 @@ pub struct LineFigures {
     pub delta: i64,
     pub peak: u64,
     pub live: u64,
+    /// The largest of its executions'.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crest: Option<Arc<Crest>>,
+    /// Of the loop whose site it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rhythm: Option<Arc<Rhythm>>,
 }
 
 /// Where the main thread was at one moment, and what PyTorch held then.

@@ -1,9 +1,14 @@
 //! The tables and counters that all threads' tracks write to.
 
-use vramlens_protocol::probe::Site;
+use std::sync::Arc;
 
-use crate::laps::Work;
+use rustc_hash::FxHashMap;
+use vramlens_protocol::census::Repeats;
+use vramlens_protocol::probe::{Device, Site};
+
+use crate::laps::{Lap, Work};
 use crate::lines::Line;
+use crate::rhythm::Swings;
 use crate::sources::{Sources, StatementId};
 use crate::stacks::{StackId, Stacks};
 
@@ -12,6 +17,7 @@ pub struct Book {
     pub sources: Sources,
     pub stacks: Stacks,
     pub lines: Vec<Line>,
+    pub swings: FxHashMap<(StatementId, Repeats, Device), Swings>,
     pub work: Work,
     /// Allocations and frees so far.
     pub events: u64,
@@ -21,6 +27,8 @@ pub struct Book {
     pub run: u64,
     /// Whether the running cell has run before.
     pub is_rerun: bool,
+    /// The running cell's run, as an iteration.
+    pub cell_lap: Option<Arc<Lap>>,
     serials: u64,
 }
 

@@ -2,25 +2,42 @@
 
 use std::sync::Arc;
 
+use vramlens_protocol::census::Repeats;
+use vramlens_protocol::probe::Site;
+
 use crate::sources::StatementId;
 use crate::stacks::StackId;
 
 /// One run of a loop, from its first iteration to its last.
 pub struct Pass {
     pub serial: u64,
-    /// The loop's header, or a callback's `def`.
+    /// The statement at `site`; for a cell's re-runs, a number that all its versions share.
     pub header: StatementId,
-    pub is_callback: bool,
+    pub site: Site,
+    pub repeats: Repeats,
     pub inside_model: bool,
     pub callers: StackId,
     pub outer: Option<Arc<Lap>>,
+}
+
+impl Pass {
+    /// The same for all passes of one loop.
+    pub fn key(&self) -> (StatementId, Repeats) {
+        (self.header, self.repeats)
+    }
 }
 
 /// Running counts of what the program has done.
 #[derive(Clone, Copy, Default)]
 pub struct Work {
     pub backwards: u64,
-    pub model_allocations: u64,
+    pub model_calls: u64,
+}
+
+impl Work {
+    pub fn steps(self) -> u64 {
+        self.backwards + self.model_calls
+    }
 }
 
 /// One iteration.
@@ -37,6 +54,11 @@ impl Lap {
 
     pub fn next(&self, work_before: Work) -> Arc<Lap> {
         Arc::new(Lap { pass: self.pass.clone(), index: self.index + 1, work_before })
+    }
+
+    /// Unique, and in the order of time within one loop.
+    pub fn id(&self) -> (u64, u64) {
+        (self.pass.serial, self.index)
     }
 
     /// This iteration, then those of the loops around it.

@@ -2,31 +2,44 @@
 //!
 //! It knows nothing of Python or PyTorch. Its size follows live blocks and distinct stacks, not the length of the run.
 
+mod activation;
+mod blocks;
 mod book;
+mod cells;
+mod crests;
 mod growth;
 mod laps;
 mod lines;
 mod pace;
+mod rhythm;
 mod scan;
+mod second_thoughts;
 mod sources;
 mod stacks;
+mod survey;
+mod swelling;
 mod track;
 mod updates;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use vramlens_protocol::census::{Census, Holder};
 use vramlens_protocol::host::now;
-use vramlens_protocol::probe::{Device, Executing, Held, Origin, Position, SourceId, Status};
+use vramlens_protocol::peaks::{Maker, Phase};
+use vramlens_protocol::probe::{Device, Executing, Held, Origin, Position, Site, SourceId, Status};
 
+use crate::blocks::Block;
+pub use crate::blocks::LARGE_BLOCK;
 use crate::book::Book;
 pub use crate::growth::Reached;
 use crate::laps::Lap;
 use crate::lines::PerDevice;
 use crate::pace::Pace;
+use crate::second_thoughts::SecondThoughts;
 pub use crate::sources::{LineTable, StatementId};
-use crate::stacks::{EMPTY, StackId};
+use crate::survey::Floor;
+pub use crate::survey::NOTABLE_BYTES;
 pub use crate::track::Frame;
 use crate::track::Track;
 use crate::updates::{Censuses, Positions};
@@ -42,15 +55,11 @@ pub struct Sighting {
     /// Python did not start this thread, so it works for one that waits in `backward()`.
     pub is_worker: bool,
     pub inside_model: bool,
-}
-
-struct Block {
-    size: u64,
-    device: Device,
-    stack: StackId,
-    thread: ThreadId,
-    event: u64,
-    lap: Option<Arc<Lap>>,
+    pub phase: Phase,
+    /// The innermost frame's code and offset, the user's or not.
+    pub place: (usize, i32),
+    /// Looked up for large blocks only.
+    pub maker: Option<Arc<Maker>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -75,6 +84,12 @@ pub struct Ledger {
     /// The threads waiting in `backward()`, and how many user frames each has.
     in_backward: Vec<(ThreadId, usize)>,
     cell: Option<SourceId>,
+    /// Each cell's latest run.
+    cell_laps: FxHashMap<SourceId, Arc<Lap>>,
+    numbered_cells: BTreeMap<u64, SourceId>,
+    floor: Floor,
+    floor_has_risen: bool,
+    second_thoughts: SecondThoughts,
     positions: Positions,
     censuses: Censuses,
 }
@@ -98,19 +113,8 @@ impl Ledger {
         table
     }
 
-    pub fn begin_cell(&mut self, id: Option<String>, text: &str) -> SourceId {
-        let origin = Origin::Cell(id);
-        self.book.run += 1;
-        self.book.is_rerun = self.book.sources.has_run(&origin, text);
-        let source = self.add_source(origin, text);
-        for (statement, line) in self.book.lines.iter_mut().enumerate() {
-            if self.book.sources.statement(statement).site.source == source {
-                line.clear(self.book.revision);
-            }
-        }
-        self.book.stacks.forget_highs();
-        (self.cell, self.status.running) = (Some(source), true);
-        source
+    pub fn site(&self, statement: StatementId) -> Site {
+        self.book.sources.statement(statement).site
     }
 
     /// The cell or script has ended, and with it every execution.
@@ -118,14 +122,26 @@ impl Ledger {
         for (_, mut track) in self.tracks.drain() {
             track.truncate(&mut self.book, 0);
         }
-        (self.cell, self.status.running) = (None, false);
+        self.book.publish_rhythms();
+        (self.cell, self.book.cell_lap, self.status.running) = (None, None, false);
     }
 
     /// Brings the track of the thread, or of the one that it works for, up to date. Returns whose it is.
     fn follow(&mut self, seen: &Sighting, at_line_event: bool) -> ThreadId {
         let (thread, base) = self.in_backward.last().copied().filter(|_| seen.is_worker).unwrap_or((seen.thread, 0));
-        self.tracks.entry(thread).or_default().advance(&mut self.book, base, &seen.frames, at_line_event);
+        let track = self.tracks.entry(thread).or_default();
+        let is_new_call =
+            self.in_backward.is_empty() && track.note_model_call(&mut self.book, &seen.frames, seen.inside_model);
+        track.advance(&mut self.book, base, &seen.frames, at_line_event);
+        if is_new_call {
+            self.note_step();
+        }
         thread
+    }
+
+    fn note_step(&mut self) {
+        let level = self.level();
+        self.floor_has_risen |= self.floor.has_risen(level);
     }
 
     /// Returns whether this statement's line events are still wanted.
@@ -147,8 +163,9 @@ impl Ledger {
     }
 
     pub fn enter_backward(&mut self, seen: &Sighting) {
-        self.book.work.backwards += 1;
         let thread = self.follow(seen, false);
+        self.book.work.backwards += 1;
+        self.note_step();
         self.in_backward.push((thread, self.tracks[&thread].activations.len()));
     }
 
@@ -161,76 +178,6 @@ impl Ledger {
 
     pub fn is_in_backward(&self) -> bool {
         !self.in_backward.is_empty()
-    }
-
-    /// Returns whether the allocating stack has grown enough to deserve a census.
-    pub fn allocate(&mut self, seen: &Sighting, device: Device, address: usize, size: u64) -> bool {
-        // A block whose free went unseen must not be counted twice.
-        self.free(seen, address);
-        let thread = self.follow(seen, false);
-        let (mut stack, mut lap) = (EMPTY, None);
-        for active in &mut self.tracks.entry(thread).or_default().activations {
-            (stack, lap) = (active.stack, active.lap.as_ref());
-            self.pace.matters(active.frame.statement, active.frame.code);
-            let Some(tallies) = &mut active.execution.tallies else { continue };
-            let tally = tallies.at(device);
-            tally.alive += size;
-            tally.rise += size as i64;
-            tally.peak = tally.peak.max(tally.rise.max(0) as u64);
-            self.book.line(active.frame.statement).figures.at(device).live += size;
-        }
-        let (lap, in_loop) = (lap.cloned(), lap.is_some());
-        self.insert(address, Block { size, device, stack, thread, event: self.book.events, lap });
-        self.book.events += 1;
-        self.book.work.model_allocations += u64::from(seen.inside_model);
-        in_loop && self.book.stacks.all[stack].has_grown()
-    }
-
-    /// Counts a block that is older than the probe.
-    pub fn adopt(&mut self, device: Device, address: usize, size: u64) {
-        if !self.blocks.contains_key(&address) {
-            self.insert(address, Block { size, device, stack: EMPTY, thread: ThreadId::MAX, event: 0, lap: None });
-        }
-    }
-
-    fn insert(&mut self, address: usize, block: Block) {
-        let totals = self.totals.at(block.device);
-        totals.allocated += block.size;
-        totals.peak = totals.peak.max(totals.allocated);
-        let stack = &mut self.book.stacks.all[block.stack];
-        stack.live_bytes += block.size;
-        stack.live_blocks += 1;
-        self.blocks.insert(address, block);
-    }
-
-    pub fn free(&mut self, seen: &Sighting, address: usize) {
-        let Some(Block { size, device, stack, thread: owner, event, .. }) = self.blocks.remove(&address) else {
-            return;
-        };
-        let thread = self.follow(seen, false);
-        self.book.events += 1;
-        self.totals.at(device).allocated -= size;
-        let stack = &mut self.book.stacks.all[stack];
-        stack.live_bytes -= size;
-        stack.live_blocks -= 1;
-        for &statement in &stack.statements {
-            let line = &mut self.book.lines[statement];
-            line.figures.at(device).live -= size;
-            line.revision = self.book.revision;
-        }
-        for active in self.tracks.get_mut(&owner).into_iter().flat_map(|track| &mut track.activations) {
-            if let Some(tallies) = active.execution.tallies.as_mut().filter(|_| active.execution.first_event <= event) {
-                tallies.at(device).alive -= size;
-            }
-        }
-        for active in &mut self.tracks.entry(thread).or_default().activations {
-            self.pace.matters(active.frame.statement, active.frame.code);
-            let Some(tallies) = &mut active.execution.tallies else { continue };
-            let tally = tallies.at(device);
-            tally.rise -= size as i64;
-            tally.collected += if self.collecting { size as i64 } else { 0 };
-            self.book.line(active.frame.statement).figures.at(device);
-        }
     }
 
     pub fn set_reserved(&mut self, device: Device, reserved: u64) {
@@ -265,18 +212,5 @@ impl Ledger {
     fn held(&self) -> Vec<Held> {
         let gpus = self.totals.0.iter().filter(|(device, _)| *device != Device::Cpu);
         gpus.map(|&(device, Totals { allocated, reserved, .. })| Held { device, allocated, reserved }).collect()
-    }
-
-    /// Whether some stack has more alive than the last census explained.
-    pub fn has_growth(&self) -> bool {
-        self.book.stacks.all[1..].iter().any(|stack| stack.has_unexplained())
-    }
-
-    pub fn add_census(&mut self, holders: Vec<Holder>) {
-        self.book.stacks.mark_explained();
-        if !holders.is_empty() {
-            let census = Census { time: now(), cell: self.cell, held: self.held(), holders };
-            self.censuses.push(self.book.revision, Arc::new(census));
-        }
     }
 }

@@ -1,12 +1,15 @@
 //! Each statement's figures, summed up from its executions.
 
+use std::sync::Arc;
+
+use vramlens_protocol::peaks::{Crest, Rhythm};
 use vramlens_protocol::probe::{Device, LineFigures, Site};
 
 /// A value for each device that has one. Programs use few, so a search beats a map.
 #[derive(Clone, Default)]
 pub struct PerDevice<T>(pub Vec<(Device, T)>);
 
-impl<T: Default + Copy> PerDevice<T> {
+impl<T: Default + Clone> PerDevice<T> {
     pub fn at(&mut self, device: Device) -> &mut T {
         let index = self.0.iter().position(|(known, _)| *known == device).unwrap_or_else(|| {
             self.0.push((device, T::default()));
@@ -16,7 +19,7 @@ impl<T: Default + Copy> PerDevice<T> {
     }
 
     pub fn get(&self, device: Device) -> T {
-        self.0.iter().find(|(known, _)| *known == device).map(|(_, value)| *value).unwrap_or_default()
+        self.0.iter().find(|(known, _)| *known == device).map(|(_, value)| value.clone()).unwrap_or_default()
     }
 }
 
@@ -30,14 +33,19 @@ pub struct Tally {
     /// What the garbage collector freed meanwhile.
     pub collected: i64,
     pub peak: u64,
+    /// The allocation that made the peak, and all that the device held then.
+    pub peak_event: u64,
+    pub peak_level: u64,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Figures {
     allocated: u64,
     delta: i64,
     peak: u64,
     pub live: u64,
+    pub crest: Option<Arc<Crest>>,
+    pub rhythm: Option<Arc<Rhythm>>,
 }
 
 impl Figures {
@@ -77,12 +85,12 @@ impl Line {
 
     /// The figures as they would be if `running` ended now.
     pub fn figures(&self, site: Site, running: Option<&PerDevice<Tally>>) -> impl Iterator<Item = LineFigures> {
-        self.figures.0.iter().map(move |&(device, mut figures)| {
+        self.figures.0.iter().cloned().map(move |(device, mut figures)| {
             if let Some(tallies) = running {
                 figures.add(tallies.get(device));
             }
-            let Figures { allocated, delta, peak, live } = figures;
-            LineFigures { site, device, hits: self.hits, allocated, delta, peak, live }
+            let Figures { allocated, delta, peak, live, crest, rhythm } = figures;
+            LineFigures { site, device, hits: self.hits, allocated, delta, peak, live, crest, rhythm }
         })
     }
 }

@@ -55,6 +55,22 @@ impl Sources {
         self.sources.iter().any(|(known, _)| known.origin == *origin && same_cell(known))
     }
 
+    /// The sources that are the same cell or the same code.
+    pub fn versions(&self, origin: &Origin, text: &str) -> impl Iterator<Item = SourceId> {
+        let is_version = move |known: &&Source| {
+            known.origin == *origin && *origin != Origin::Cell(None) || known.text.trim() == text.trim()
+        };
+        self.sources.iter().map(|(known, _)| known).filter(is_version).map(|known| known.id)
+    }
+
+    pub fn origin(&self, source: SourceId) -> &Origin {
+        &self.sources[source as usize].0.origin
+    }
+
+    pub fn last_statement(&self, source: SourceId) -> Option<Site> {
+        self.statements.iter().map(|statement| statement.site).filter(|site| site.source == source).max()
+    }
+
     /// The line table of `compiled`, which was made from the source's lines after the first `skipped`.
     pub fn line_table(&mut self, source: SourceId, skipped: usize, compiled: &str) -> LineTable {
         if let Some(table) = self.tables.get(&(source, skipped)) {

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::sources::StatementId;
+use crate::swelling::Swelling;
 
 pub type StackId = usize;
 
@@ -19,6 +20,7 @@ pub struct Stack {
     pub statements: Vec<StatementId>,
     pub live_bytes: u64,
     pub live_blocks: u64,
+    pub swelling: Swelling,
     /// The level that a census has already explained.
     explained_bytes: u64,
 }
@@ -33,7 +35,8 @@ impl Stack {
     }
 
     fn is_above(&self, bytes: u64) -> bool {
-        self.live_blocks >= GROWTH_BLOCKS && self.live_bytes > bytes.max(GROWTH_BYTES)
+        (self.live_blocks >= GROWTH_BLOCKS || self.swelling.steady_range().is_some())
+            && self.live_bytes > bytes.max(GROWTH_BYTES)
     }
 }
 

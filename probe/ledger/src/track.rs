@@ -2,14 +2,12 @@
 //!
 //! It sees the thread only now and then: at allocator events, and at line events where Python has them.
 
-use std::sync::Arc;
+use vramlens_protocol::census::Repeats;
 
+use crate::activation::Activation;
 use crate::book::Book;
-use crate::laps::{Lap, Pass};
-use crate::lines::{PerDevice, Tally};
 use crate::scan::Kind;
 use crate::sources::StatementId;
-use crate::stacks::{EMPTY, StackId};
 
 /// A frame of user code at one moment.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,32 +24,20 @@ pub struct Frame {
     pub bindings: u64,
     pub called_by_library: bool,
     pub inside_model: bool,
+    pub in_hook: bool,
 }
 
-pub struct Execution {
-    pub serial: u64,
-    /// Blocks numbered from here on are its own.
-    pub first_event: u64,
-    /// The revision in which it began.
-    pub began: u64,
-    /// `None` where an outer frame is in the same statement and counts for it.
-    pub tallies: Option<PerDevice<Tally>>,
-    /// The offset of the line event that began it.
-    entry: Option<i32>,
-}
+impl Frame {
+    /// Whether it runs a comprehension, generator expression or lambda, which is a part of the statement.
+    pub(crate) fn is_expression(&self) -> bool {
+        self.definition == Some(self.statement)
+    }
 
-/// One call of a function, or one run of a module or cell.
-pub struct Activation {
-    pub frame: Frame,
-    pub execution: Execution,
-    pub stack: StackId,
-    /// The innermost iteration now running.
-    pub lap: Option<Arc<Lap>>,
-    callers: StackId,
-    /// How many of the loops around `lap` are this frame's own.
-    own_loops: usize,
-    /// The latest call of each function that a library has called under this execution.
-    callbacks: Vec<Arc<Lap>>,
+    /// Its own loops, innermost first: a lambda's statement may be in loops that are its maker's.
+    pub(crate) fn loops<'a>(&self, book: &'a Book) -> impl Iterator<Item = StatementId> + use<'a> {
+        let definition = self.definition;
+        book.sources.loops_around(self.statement).take_while(move |&header| Some(header) > definition)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,6 +45,8 @@ enum Step {
     Stayed,
     Moved,
     Looped,
+    /// A comprehension within the statement has gone round.
+    Repeated,
     /// Another call has taken this one's place.
     Replaced,
 }
@@ -66,6 +54,8 @@ enum Step {
 #[derive(Default)]
 pub struct Track {
     pub activations: Vec<Activation>,
+    /// The frame that has called a model, as it was then, while that call lasts.
+    model_caller: Option<(usize, i32, u64)>,
 }
 
 impl Track {
@@ -80,31 +70,61 @@ impl Track {
             if step == Step::Replaced {
                 break;
             }
-            if step == Step::Stayed {
-                self.activations[depth].frame = frames[kept];
-            } else {
-                self.truncate(book, depth + 1);
-                self.activations[depth].move_to(book, frames[kept], step == Step::Looped);
-            }
+            self.take(book, depth, frames[kept], step);
             kept += 1;
         }
         self.truncate(book, base + kept);
         for frame in &frames[kept..] {
-            self.call(book, *frame);
+            let activation = Activation::begin(book, self.activations.last_mut(), *frame);
+            self.activations.push(activation);
         }
         if at_line_event && let Some(top) = self.activations.last_mut() {
             top.execution.entry.get_or_insert(top.frame.offset);
         }
     }
 
+    fn take(&mut self, book: &mut Book, depth: usize, frame: Frame, step: Step) {
+        if step != Step::Stayed {
+            self.truncate(book, depth + 1);
+        }
+        let activation = &mut self.activations[depth];
+        match step {
+            Step::Moved | Step::Looped => return activation.move_to(book, frame, step == Step::Looped),
+            Step::Repeated => activation.repeat(book, Repeats::Expression),
+            Step::Stayed | Step::Replaced => {}
+        }
+        activation.frame = frame;
+    }
+
+    /// Counts a call of a model that has begun since the last sighting. Returns whether one has.
+    pub fn note_model_call(&mut self, book: &mut Book, frames: &[Frame], inside_model: bool) -> bool {
+        if !inside_model {
+            self.model_caller = None;
+            return false;
+        }
+        let outside = &frames[..frames.iter().take_while(|frame| !frame.inside_model).count()];
+        let caller = Some(outside.last().map_or((0, 0, 0), |frame| (frame.address, frame.offset, frame.bindings)));
+        if std::mem::replace(&mut self.model_caller, caller) == caller {
+            return false;
+        }
+        self.advance(book, 0, outside, false);
+        book.work.model_calls += 1;
+        self.activations.last_mut().into_iter().for_each(|caller| caller.note_work(book));
+        true
+    }
+
     /// The innermost frame is jumping back to `offset`, in `target`.
     pub fn jump_back(&mut self, book: &mut Book, target: StatementId, offset: i32) {
-        let Some(top) = self.activations.last_mut() else { return };
-        let frame = Frame { statement: target, offset, ..top.frame };
-        if step_back(book, &top.frame, &frame) == Step::Looped {
-            top.move_to(book, frame, true);
-        } else if target == top.frame.statement {
-            top.frame.offset = offset;
+        let Some(old) = self.activations.last().map(|top| top.frame) else { return };
+        let (depth, frame) = (self.activations.len() - 1, Frame { statement: target, offset, ..old });
+        match step_back(book, &old, &frame) {
+            step @ (Step::Looped | Step::Repeated) => self.take(book, depth, frame, step),
+            Step::Replaced if old.is_expression() => {
+                self.truncate(book, depth);
+                self.advance(book, depth, &[frame], false);
+            }
+            _ if target == old.statement => self.take(book, depth, frame, Step::Stayed),
+            _ => {}
         }
     }
 
@@ -112,18 +132,6 @@ impl Track {
         for mut activation in self.activations.drain(depth.min(self.activations.len())..) {
             activation.finish(book);
         }
-    }
-
-    fn call(&mut self, book: &mut Book, frame: Frame) {
-        let (callers, lap) = match self.activations.last_mut() {
-            Some(caller) => (caller.stack, caller.lap_of_call(book, &frame)),
-            None => (EMPTY, None),
-        };
-        let execution = Execution { serial: 0, first_event: 0, began: 0, tallies: None, entry: None };
-        let mut activation =
-            Activation { frame, execution, stack: callers, lap, callers, own_loops: 0, callbacks: Vec::new() };
-        activation.move_to(book, frame, false);
-        self.activations.push(activation);
     }
 }
 
@@ -156,7 +164,8 @@ fn step(book: &Book, before: &[Activation], now: &[Frame], line_event: bool) -> 
 fn step_back(book: &Book, old: &Frame, new: &Frame) -> Step {
     let from = book.sources.statement(old.statement);
     if old.statement == new.statement && from.has_comprehension {
-        Step::Stayed
+        // In a frame of its own, each round is like a new call, which the statement's frame counts.
+        if old.is_expression() { Step::Replaced } else { Step::Repeated }
     } else if new.statement > old.statement && from.kind != Kind::Loop {
         // Exception handlers are compiled to the end of the code, and jump back to carry on.
         Step::Moved
@@ -167,85 +176,6 @@ fn step_back(book: &Book, old: &Frame, new: &Frame) -> Step {
 
 /// Code that has run is running again: by a loop if one holds both places, else in a new call.
 fn repeated(book: &Book, old: &Frame, new: &Frame) -> Step {
-    let shared = loops(book, old).any(|header| loops(book, new).any(|other| other == header));
+    let shared = old.loops(book).any(|header| new.loops(book).any(|other| other == header));
     if shared { Step::Looped } else { Step::Replaced }
-}
-
-/// The frame's own loops, innermost first: a lambda's statement may be in loops that are its maker's.
-fn loops<'a>(book: &'a Book, frame: &Frame) -> impl Iterator<Item = StatementId> + use<'a> {
-    let definition = frame.definition;
-    book.sources.loops_around(frame.statement).take_while(move |&header| Some(header) > definition)
-}
-
-impl Activation {
-    fn finish(&mut self, book: &mut Book) {
-        if let Some(tallies) = self.execution.tallies.take() {
-            book.line(self.frame.statement).finish(&tallies);
-        }
-    }
-
-    fn move_to(&mut self, book: &mut Book, frame: Frame, looped: bool) {
-        self.finish(book);
-        // Python returns to a `with` header to leave the block, which is no new execution.
-        let leaves_with = !looped
-            && frame.statement < self.frame.statement
-            && book.sources.statement(frame.statement).kind == Kind::With;
-        self.frame = frame;
-        self.stack = book.stacks.push(self.callers, frame.statement);
-        self.callbacks.clear();
-        self.follow_loops(book, looped);
-        let counts = self.stack != self.callers;
-        if counts && !leaves_with {
-            book.begin(frame.statement);
-        }
-        self.execution = Execution {
-            serial: book.serial(),
-            first_event: book.events,
-            began: book.revision,
-            tallies: counts.then(PerDevice::default),
-            entry: None,
-        };
-    }
-
-    fn follow_loops(&mut self, book: &mut Book, looped: bool) {
-        while self.own_loops > 0
-            && let Some(lap) = &self.lap
-            && !loops(book, &self.frame).any(|header| header == lap.pass.header)
-        {
-            self.lap = lap.pass.outer.clone();
-            self.own_loops -= 1;
-        }
-        if looped && self.own_loops > 0 {
-            self.lap = self.lap.as_ref().map(|lap| lap.next(book.work));
-        }
-        let entered = loops(book, &self.frame).count() - self.own_loops;
-        let headers: Vec<_> = loops(book, &self.frame).take(entered).collect();
-        for header in headers.into_iter().rev() {
-            let pass = Pass {
-                serial: book.serial(),
-                header,
-                is_callback: false,
-                inside_model: self.frame.inside_model,
-                callers: self.callers,
-                outer: self.lap.take(),
-            };
-            self.lap = Some(Lap::first(pass, book.work));
-            self.own_loops += 1;
-        }
-    }
-
-    /// A library's loop cannot be seen, but each call that it makes to the user's function is an iteration.
-    fn lap_of_call(&mut self, book: &mut Book, callee: &Frame) -> Option<Arc<Lap>> {
-        let Some(header) = callee.definition.filter(|_| callee.called_by_library && !callee.inside_model) else {
-            return self.lap.clone();
-        };
-        if let Some(lap) = self.callbacks.iter_mut().find(|lap| lap.pass.header == header) {
-            *lap = lap.next(book.work);
-            return Some(lap.clone());
-        }
-        let (serial, outer) = (book.serial(), self.lap.clone());
-        let pass = Pass { serial, header, is_callback: true, inside_model: false, callers: self.stack, outer };
-        self.callbacks.push(Lap::first(pass, book.work));
-        self.callbacks.last().cloned()
-    }
 }

@@ -60,6 +60,7 @@ impl Ledger {
             lines: lines.collect(),
             positions: self.positions.since(revision),
             censuses: self.censuses.since(revision),
+            withdrawals: self.second_thoughts.withdrawals.since(revision),
         }
     }
 

@@ -11,7 +11,7 @@ import threading
 from contextlib import ExitStack
 from typing import Any
 
-from vramlens import _probe, _torch
+from vramlens import _magic, _probe, _torch
 from vramlens._cells import Cells
 from vramlens._failure import reported
 
@@ -39,6 +39,7 @@ def attach(shell: Any = None) -> None:
             undo.callback(lambda: _probe.end_run(vars(sys.modules["__main__"])))
         else:
             Cells(shell).watch(undo)
+            _magic.register(shell, undo)
         # A thread that reads frames while the interpreter shuts down would crash it.
         atexit.register(detach)
         undo.callback(atexit.unregister, detach)

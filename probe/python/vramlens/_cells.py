@@ -46,7 +46,12 @@ class Cells:
         cell_id = self._request().get("metadata", {}).get("cellId")
         # Editors run code of their own, with neither.
         if cell_id or is_in_history:
-            self._text, self._source = text, _probe.begin_cell(cell_id, text)
+            number = self._running_number() if is_in_history else None
+            self._text, self._source = text, _probe.begin_cell(cell_id, text, number)
+
+    def _running_number(self) -> int:
+        """The running cell's key in `Out`. Versions of IPython differ on when they count a cell."""
+        return int(self._shell.displayhook.prompt_count)
 
     def _after(self, result: Any) -> None:
         # IPython fires this event alone for an empty cell.

@@ -32,7 +32,7 @@ class _ImportWatcher:
         if self.done:
             return
         variable = getattr(sys.modules.get("torch.autograd.variable"), "Variable", None)
-        if variable is None:
+        if variable is None or not hasattr(sys.modules.get("torch.cuda"), "_lazy_call"):
             return
         self.done = True
         with reported("hook PyTorch"):
@@ -40,6 +40,7 @@ class _ImportWatcher:
             _probe.hook_torch(str(torch.__version__))
             self._wrap_engine(variable)
             _adopt_older_blocks(torch)
+            sys.modules["torch.cuda"]._lazy_call(_probe.observe_failures)
 
     def remove(self) -> None:
         self.done = True

@@ -1,17 +1,20 @@
-//! Follows tensors through their autograd graphs to the blocks saved for `backward()`.
+//! Follows tensors to their blocks, their gradients, and through their autograd graphs to what was saved.
 
 use std::rc::Rc;
 
-use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyString, PyTuple, PyType};
+use pyo3::types::{PyList, PyString, PyTuple, PyType};
 use rustc_hash::{FxHashMap, FxHashSet};
 use vramlens_ledger::Reached;
+use vramlens_protocol::census::Role;
 use vramlens_protocol::host::now;
 
-use super::tensors::{Tensors, class_members};
-
-type Object<'py> = Bound<'py, PyAny>;
+use super::Object;
+use super::barrier::CallBarrier;
+use super::classes::Class;
+use super::heap::{Heap, NodeId};
+use super::members::{class_members, instance_dict};
+use super::tensors::{Facts, Tensors};
 
 struct Node<'py> {
     /// Kept so that its address stays its own.
@@ -21,43 +24,73 @@ struct Node<'py> {
 }
 
 pub struct Graphs<'a, 'py> {
-    tensors: &'a Tensors<'py>,
+    pub tensors: &'a Tensors<'py>,
+    /// Whether graphs must be left alone.
+    pub is_blind: bool,
+    pub deadline: u64,
+    facts: FxHashMap<NodeId, Facts<'py>>,
+    roles: FxHashMap<usize, Role>,
     nodes: FxHashMap<usize, Node<'py>>,
     /// For each class of node, its attributes that hold tensors.
     saved_names: FxHashMap<usize, Rc<[Bound<'py, PyString>]>>,
-    plain_classes: FxHashMap<usize, bool>,
     /// Whether saved tensors can be read without unpacking them, as from PyTorch 2.10.
     has_raw_data: bool,
-    /// The classes of node whose unpacking failed under the current holder. Each failure costs a millisecond.
-    unreadable: FxHashSet<usize>,
-    deadline: u64,
+    /// For each class of node, the unpackings that have failed in a row. Each failure costs a millisecond.
+    refusals: FxHashMap<usize, u32>,
 }
 
 impl<'a, 'py> Graphs<'a, 'py> {
-    pub fn new(tensors: &'a Tensors<'py>, deadline: u64) -> Self {
+    pub fn new(tensors: &'a Tensors<'py>, is_blind: bool, deadline: u64) -> Self {
         let raw_data = ["_C", "_autograd", "SavedTensor", "data"]
             .iter()
             .try_fold(tensors.torch.clone(), |on, name| on.getattr(*name));
-        let (nodes, saved_names, plain_classes, unreadable) = Default::default();
-        Self { tensors, nodes, saved_names, plain_classes, has_raw_data: raw_data.is_ok(), unreadable, deadline }
+        let (facts, roles, nodes, saved_names, refusals) = Default::default();
+        Self { tensors, is_blind, deadline, facts, roles, nodes, saved_names, has_raw_data: raw_data.is_ok(), refusals }
     }
 
-    /// All the blocks that these tensors keep alive, and whether any has a graph; `None` once the time is up.
-    pub fn reach(&mut self, held: &[Object<'py>]) -> Option<(Reached, bool)> {
-        self.unreadable.clear();
-        let mut reached = Reached::default();
-        let mut pending = Vec::new();
-        for tensor in held {
-            self.in_time()?;
-            if let Some((address, used)) = self.block(tensor) {
-                let total = reached.entry(address).or_default();
-                *total = total.saturating_add(used);
-                pending.extend(self.tensors.grad_fn(tensor));
-            }
+    /// Reads the tensors that the walk has found since the last time.
+    pub fn note(&mut self, heap: &Heap<'py>) {
+        for &id in &heap.tensors[self.facts.len()..] {
+            let facts = self.tensors.facts(&heap.nodes[id].object);
+            self.note_roles(&facts, heap.nodes[id].class == Class::Parameter);
+            self.facts.insert(id, facts);
         }
-        let has_graph = !pending.is_empty();
-        let barrier = if self.has_raw_data || !has_graph { None } else { CallBarrier::raise(self.tensors.torch.py()) };
-        let mut visited = FxHashSet::default();
+    }
+
+    fn note_roles(&mut self, facts: &Facts, is_parameter: bool) {
+        self.roles.extend(facts.address.filter(|_| is_parameter).map(|address| (address, Role::Parameters)));
+        self.roles.extend(facts.grad.map(|(address, _)| (address, Role::Gradients)));
+    }
+
+    pub fn facts(&self, tensor: NodeId) -> &Facts<'py> {
+        &self.facts[&tensor]
+    }
+
+    /// Of a block that is a parameter or a gradient.
+    pub fn role(&self, address: usize) -> Option<Role> {
+        self.roles.get(&address).copied()
+    }
+
+    pub fn may_lead_to(&self, tensor: &Object<'py>, blocks: &Reached) -> bool {
+        let facts = self.tensors.facts(tensor);
+        facts.grad_fn.is_some() || facts.blocks().any(|address| blocks.contains_key(&address))
+    }
+
+    /// All the blocks that these tensors keep alive; `None` once the time is up.
+    pub fn reach(&mut self, tensors: &[NodeId]) -> Option<Reached> {
+        self.in_time()?;
+        self.refusals.clear();
+        let (mut reached, mut pending) = (Reached::default(), Vec::new());
+        for facts in tensors.iter().map(|&tensor| self.facts(tensor)) {
+            for (address, used) in facts.address.map(|address| (address, facts.used)).into_iter().chain(facts.grad) {
+                let total = reached.entry(address).or_default();
+                *total = total.saturating_add(used.max(1));
+            }
+            pending.extend(
+                [&facts.grad_fn, &facts.grads_grad_fn].into_iter().flatten().filter(|_| !self.is_blind).cloned(),
+            );
+        }
+        let (mut barrier, mut visited) = (None, FxHashSet::default());
         while let Some(object) = pending.pop() {
             let id = object.as_ptr().addr();
             if !visited.insert(id) {
@@ -65,7 +98,9 @@ impl<'a, 'py> Graphs<'a, 'py> {
             }
             if !self.nodes.contains_key(&id) {
                 self.in_time()?;
-                let node = self.read(object, barrier.as_ref());
+                let raise = || if self.has_raw_data { None } else { CallBarrier::raise(object.py()) };
+                let barrier = barrier.get_or_insert_with(raise).as_ref();
+                let node = self.read(object, barrier);
                 self.nodes.insert(id, node);
             }
             for &address in &self.nodes[&id].blocks {
@@ -73,45 +108,50 @@ impl<'a, 'py> Graphs<'a, 'py> {
             }
             pending.extend(self.nodes[&id].next.iter().cloned());
         }
-        Some((reached, has_graph))
+        Some(reached)
     }
 
     fn in_time(&self) -> Option<()> {
         (now() < self.deadline).then_some(())
     }
 
-    fn block(&mut self, object: &Object<'py>) -> Option<(usize, u64)> {
-        let is_plain = || self.tensors.is_tensor(object) && !self.tensors.dispatches_to_python(&object.get_type());
-        let is_plain = *self.plain_classes.entry(object.get_type_ptr().addr()).or_insert_with(is_plain);
-        is_plain.then(|| self.tensors.block(object))?
-    }
-
     fn read(&mut self, object: Object<'py>, barrier: Option<&CallBarrier<'py>>) -> Node<'py> {
-        let (mut blocks, class) = (Vec::new(), object.get_type_ptr().addr());
+        /// Graphs that a backward pass has used come one after another, but a live one may follow a few.
+        const PATIENCE: u32 = 3;
+        let (mut blocks, mut next, class) = (Vec::new(), Vec::new(), object.get_type_ptr().addr());
+        let unpacked = |value: Object<'py>| match (value.cast::<PyTuple>(), value.cast::<PyList>()) {
+            (Ok(all), _) => all.iter().collect(),
+            (_, Ok(all)) => all.iter().collect(),
+            _ => vec![value.clone()],
+        };
         for name in self.saved_names(&object.get_type()).iter() {
             let is_leaf = name == "variable";
-            if !is_leaf && !self.has_raw_data && (barrier.is_none() || self.unreadable.contains(&class)) {
+            let refusals = self.refusals.entry(class).or_default();
+            if !is_leaf && !self.has_raw_data && (barrier.is_none() || *refusals >= PATIENCE) {
                 continue;
             }
             let Ok(value) = object.getattr(name) else {
-                self.unreadable.insert(class);
+                *refusals += 1;
                 // Python removes a profile function that has raised.
                 barrier.into_iter().for_each(CallBarrier::renew);
                 continue;
             };
-            for saved in value.cast::<PyTuple>().map_or_else(|_| vec![value.clone()], |all| all.iter().collect()) {
-                let tensor = if self.has_raw_data && !is_leaf { saved.getattr("data").ok() } else { Some(saved) };
-                let grad = tensor
-                    .as_ref()
-                    .filter(|leaf| is_leaf && self.block(leaf).is_some())
-                    .and_then(|leaf| self.tensors.grad(leaf));
-                blocks.extend(
-                    [tensor, grad].iter().flatten().filter_map(|tensor| self.block(tensor)).map(|(address, _)| address),
-                );
+            if is_leaf {
+                let facts = self.tensors.facts(&value);
+                self.note_roles(&facts, self.tensors.is_parameter(&value));
+                blocks.extend(facts.blocks());
+                next.extend(facts.grads_grad_fn);
+                continue;
             }
+            let data = |saved: Object<'py>| if self.has_raw_data { saved.getattr("data").ok() } else { Some(saved) };
+            blocks
+                .extend(unpacked(value).into_iter().filter_map(data).filter_map(|saved| self.tensors.address(&saved)));
         }
+        // What a custom function has assigned to its `ctx`.
+        let assigned = instance_dict(&object).into_iter().flat_map(|dict| dict.values()).flat_map(unpacked);
+        blocks.extend(assigned.filter_map(|tensor| self.tensors.address(&tensor)));
         let edges = object.getattr("next_functions").and_then(|edges| edges.extract::<Vec<(Object, Object)>>());
-        let next = edges.unwrap_or_default().into_iter().map(|(node, _)| node).filter(|node| !node.is_none()).collect();
+        next.extend(edges.unwrap_or_default().into_iter().map(|(node, _)| node).filter(|node| !node.is_none()));
         Node { _object: object, blocks, next }
     }
 
@@ -128,41 +168,5 @@ impl<'a, 'py> Graphs<'a, 'py> {
             members.filter_map(|(name, _)| readable(name)).map(|name| PyString::new(class.py(), &name)).collect()
         };
         self.saved_names.entry(class.as_ptr().addr()).or_insert_with(names).clone()
-    }
-}
-
-/// Makes every call of a Python function fail before its first line.
-///
-/// Older PyTorch shows a saved tensor only by unpacking it, which would run the user's unpack hook or repeat a
-/// checkpointed forward pass.
-struct CallBarrier<'py>(Object<'py>);
-
-#[pyfunction]
-#[pyo3(signature = (*_args))]
-fn refuse_call(_args: &Bound<'_, PyTuple>) -> PyResult<()> {
-    Err(PyRuntimeError::new_err("vramlens runs no Python code during a census"))
-}
-
-impl<'py> CallBarrier<'py> {
-    /// `None` if a profiler or debugger has the hooks that it needs.
-    fn raise(py: Python<'py>) -> Option<Self> {
-        let sys = py.import("sys").ok()?.into_any();
-        let is_free = |getter| sys.call_method0(getter).is_ok_and(|function| function.is_none());
-        let barrier = (is_free("getprofile") && is_free("gettrace")).then(|| Self(sys))?;
-        barrier.renew();
-        let holds = py.eval(c"None", Some(&pyo3::types::PyDict::new(py)), None).is_err();
-        barrier.renew();
-        holds.then_some(barrier)
-    }
-
-    fn renew(&self) {
-        let _ =
-            wrap_pyfunction!(refuse_call, self.0.py()).and_then(|refuse| self.0.call_method1("setprofile", (refuse,)));
-    }
-}
-
-impl Drop for CallBarrier<'_> {
-    fn drop(&mut self) {
-        let _ = self.0.call_method1("setprofile", (self.0.py().None(),));
     }
 }

@@ -1,58 +1,73 @@
 //! Reads tensors through the descriptors of PyTorch's C base class, past any override of the user's.
 
+use std::cell::RefCell;
+
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
+use rustc_hash::FxHashMap;
 
+use super::Object;
+use super::members::{class_members, is_a};
 use crate::torch::imported;
-
-type Object<'py> = Bound<'py, PyAny>;
 
 pub struct Tensors<'py> {
     pub torch: Object<'py>,
     base: Bound<'py, PyType>,
+    parameter: Bound<'py, PyType>,
     plain_dispatch: Object<'py>,
+    plain_classes: RefCell<FxHashMap<usize, bool>>,
     data_ptr: Object<'py>,
     storage_offset: Object<'py>,
     element_size: Object<'py>,
     numel: Object<'py>,
     grad_fn: Object<'py>,
     grad: Object<'py>,
+    retains_grad: Object<'py>,
     /// Keeps `__torch_function__` from being called for as long as this value lives.
     guard: Object<'py>,
 }
 
-/// Unlike `isinstance`, this calls no `__instancecheck__` and reads no `__class__`.
-pub fn is_a(object: &Object<'_>, class: &Bound<'_, PyType>) -> bool {
-    // SAFETY: both are live type objects.
-    unsafe { pyo3::ffi::PyType_IsSubtype(object.get_type_ptr(), class.as_type_ptr()) != 0 }
+#[derive(Default)]
+pub struct Facts<'py> {
+    /// Of its block.
+    pub address: Option<usize>,
+    /// How much of the block it uses.
+    pub used: u64,
+    pub is_scalar: bool,
+    pub grad_fn: Option<Object<'py>>,
+    /// The address and used bytes of its `.grad`, which has a graph of its own after `create_graph=True`.
+    pub grad: Option<(usize, u64)>,
+    pub grads_grad_fn: Option<Object<'py>>,
 }
 
-/// The namespaces of a class and its bases, read past its metaclass.
-pub fn class_members<'py>(class: &Bound<'py, PyType>) -> PyResult<Vec<(String, Object<'py>)>> {
-    let of_type = class.py().get_type::<PyType>().getattr("__dict__")?;
-    let get = |name: &str, class: &Object<'py>| of_type.get_item(name)?.call_method1("__get__", (class,));
-    let mut members = Vec::new();
-    for base in get("__mro__", class)?.try_iter()? {
-        let items = get("__dict__", &base?)?.call_method0("items")?;
-        members.extend(items.try_iter()?.filter_map(|item| item.ok()?.extract::<(String, Object)>().ok()));
+impl Facts<'_> {
+    pub fn blocks(&self) -> impl Iterator<Item = usize> + use<> {
+        self.address.into_iter().chain(self.grad.map(|(address, _)| address))
     }
-    Ok(members)
+
+    pub fn holds_memory(&self) -> bool {
+        self.address.is_some() || self.grad_fn.is_some()
+    }
 }
 
 impl<'py> Tensors<'py> {
     pub fn new(py: Python<'py>) -> PyResult<Self> {
-        let torch = imported(py, "torch")?.ok_or_else(|| PyRuntimeError::new_err("torch is not imported"))?;
-        let native = torch.getattr("_C")?;
+        let module = |name| imported(py, name)?.ok_or_else(|| PyRuntimeError::new_err("torch is not imported"));
+        let (torch, native) = (module("torch")?, module("torch._C")?);
         let base = native.getattr("TensorBase")?.cast_into::<PyType>()?;
+        let getter = |name| base.getattr(name)?.getattr("__get__");
         let tensors = Self {
+            parameter: module("torch.nn.parameter")?.getattr("Parameter")?.cast_into()?,
             plain_dispatch: torch.getattr("Tensor")?.getattr("__torch_dispatch__")?,
+            plain_classes: RefCell::default(),
             data_ptr: base.getattr("data_ptr")?,
             storage_offset: base.getattr("storage_offset")?,
             element_size: base.getattr("element_size")?,
             numel: base.getattr("numel")?,
-            grad_fn: base.getattr("grad_fn")?.getattr("__get__")?,
-            grad: base.getattr("grad")?.getattr("__get__")?,
+            grad_fn: getter("grad_fn")?,
+            grad: getter("grad")?,
+            retains_grad: getter("retains_grad")?,
             guard: native.call_method0("DisableTorchFunction")?,
             base,
             torch,
@@ -65,30 +80,56 @@ impl<'py> Tensors<'py> {
         is_a(object, &self.base)
     }
 
-    /// Whether tensors of this class answer questions by running Python code, as fake tensors do.
-    pub fn dispatches_to_python(&self, class: &Bound<'py, PyType>) -> bool {
-        let members = class_members(class).unwrap_or_default();
-        !members
-            .iter()
-            .find(|(name, _)| name == "__torch_dispatch__")
-            .is_some_and(|(_, found)| found.is(&self.plain_dispatch))
+    pub fn is_parameter(&self, object: &Object<'py>) -> bool {
+        is_a(object, &self.parameter)
     }
 
-    /// The address of the tensor's block, and how much of it the tensor uses.
-    pub fn block(&self, tensor: &Object<'py>) -> Option<(usize, u64)> {
+    /// Whether it is a tensor that answers questions without running Python code, as fake tensors do.
+    fn is_plain(&self, object: &Object<'py>) -> bool {
+        *self.plain_classes.borrow_mut().entry(object.get_type_ptr().addr()).or_insert_with(|| {
+            let members = if self.is_tensor(object) { class_members(&object.get_type()).ok() } else { None };
+            let dispatch = members.into_iter().flatten().find(|(name, _)| name == "__torch_dispatch__");
+            dispatch.is_some_and(|(_, found)| found.is(&self.plain_dispatch))
+        })
+    }
+
+    /// The address of the tensor's block, its number of elements, and the size of each.
+    fn block(&self, tensor: &Object<'py>) -> Option<(usize, u64, u64)> {
         let number = |method: &Object<'py>| method.call1((tensor,)).ok()?.extract::<usize>().ok();
-        let element = number(&self.element_size)?;
+        let element = self.is_plain(tensor).then(|| number(&self.element_size))??;
         let address = number(&self.data_ptr)?.checked_sub(number(&self.storage_offset)? * element)?;
-        Some((address, number(&self.numel)?.saturating_mul(element) as u64))
+        Some((address, number(&self.numel)? as u64, element as u64))
     }
 
-    /// Of a leaf only: for any other tensor PyTorch prints a warning.
-    pub fn grad(&self, leaf: &Object<'py>) -> Option<Object<'py>> {
-        self.grad.call1((leaf,)).ok()
+    pub fn address(&self, tensor: &Object<'py>) -> Option<usize> {
+        self.block(tensor).map(|(address, ..)| address)
     }
 
-    pub fn grad_fn(&self, tensor: &Object<'py>) -> Option<Object<'py>> {
-        self.grad_fn.call1((tensor,)).ok().filter(|node| !node.is_none())
+    pub fn facts(&self, tensor: &Object<'py>) -> Facts<'py> {
+        let Some((address, elements, element)) = self.block(tensor) else { return Facts::default() };
+        let read = |getter: &Object<'py>, of: &Object<'py>| getter.call1((of,)).ok().filter(|value| !value.is_none());
+        let grad_fn = read(&self.grad_fn, tensor);
+        // For any other tensor, asking makes PyTorch print a warning.
+        let may_have_grad =
+            grad_fn.is_none() || read(&self.retains_grad, tensor).is_some_and(|it| it.is_truthy().unwrap_or(false));
+        let grad = may_have_grad.then(|| read(&self.grad, tensor)).flatten().filter(|grad| self.is_plain(grad));
+        Facts {
+            address: Some(address),
+            used: elements.saturating_mul(element),
+            is_scalar: elements == 1,
+            grad_fn,
+            grads_grad_fn: grad.as_ref().and_then(|grad| read(&self.grad_fn, grad)),
+            grad: grad
+                .and_then(|grad| self.block(&grad))
+                .map(|(address, count, each)| (address, count.saturating_mul(each))),
+        }
+    }
+
+    /// The shape, and the name of the element type.
+    pub fn form(&self, tensor: &Object<'py>) -> Option<(Vec<u64>, String)> {
+        let read = |name| self.base.getattr(name).ok()?.call_method1("__get__", (tensor,)).ok();
+        // `str` would swallow a Ctrl-C.
+        Some((read("shape")?.extract().ok()?, read("dtype")?.call_method0("__reduce__").ok()?.extract().ok()?))
     }
 }
 

@@ -1,129 +1,168 @@
-//! Decides whether growth is a leak. Where in doubt it says nothing: `docs/leaks.md` draws the line.
+//! Says what a leak keeps, how much, and how soon the device is full.
 
-use vramlens_protocol::census::{Growth, Holder, Kept};
-use vramlens_protocol::probe::Device;
-use vramlens_protocol::report::{Kind, Related, Severity};
+use vramlens_protocol::census::{Link, Repeats, Route};
+use vramlens_protocol::report::Kind;
 
-use super::blame::{Blame, blame};
-use super::{Capacity, Evidence, Finding, fixes};
+use super::blame::{Basis, creates_graph, piles_up_hooks};
+use super::growth::{Cause, Verdict};
+use super::wording::{allocating_lines, amount, measured, short};
+use super::{Case, fixes};
+use crate::finding::Finding;
 use crate::present::size::size;
-use crate::syntax::Program;
-use crate::syntax::flow::{Gradient, gradient_use};
+use crate::syntax::flow::Gradient;
 use crate::syntax::stores::How;
 
-const FEWEST_BYTES: u64 = 2 << 20;
-const FEWEST_ITERATIONS: u64 = 5;
-/// What is kept on purpose must grow further to count: folds and ensembles are few, and class scores are small.
-const FEWEST_DELIBERATE_ITERATIONS: u64 = 16;
-const FEWEST_DELIBERATE_BYTES: u64 = 16 << 20;
-
+/// What keeps the memory, as far as it decides the remedy.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Cause {
-    Graph,
-    /// Small tensors in large blocks.
-    Views,
-    Tensors,
+pub enum Mechanism {
+    Cycle,
+    CreateGraph,
+    Unreachable,
+    Hooks,
+    Cache,
+    Metric,
+    Errors,
+    Closures,
+    Generators,
+    Swelling,
+    /// The stored tensors themselves, for the verdict's cause.
+    Stored,
 }
 
-pub fn is_mostly_slack(kept: &Kept) -> bool {
-    kept.slack >= 64 << 10 && kept.slack >= 3 * kept.tensors
-}
+impl Verdict<'_> {
+    pub fn mechanism(&self) -> Mechanism {
+        let (blame, holder) = (&self.blame, self.blame.holder);
+        let is_beneath = |link| holder.beneath.contains(&link);
+        match &holder.route {
+            route if route.passes(Link::Cycle) => Mechanism::Cycle,
+            _ if blame.name.is_none() && blame.store.statement.own_nodes().any(creates_graph) => Mechanism::CreateGraph,
+            route if route.path.is_empty() && blame.basis == Basis::Allocation => Mechanism::Unreachable,
+            _ if piles_up_hooks(holder) => Mechanism::Hooks,
+            route if route.passes(Link::Cache) => Mechanism::Cache,
+            _ if holder.involves(Link::Metric) && self.cause != Cause::Graph => Mechanism::Metric,
+            _ if is_beneath(Link::Generator) => Mechanism::Generators,
+            _ if is_beneath(Link::Traceback) => Mechanism::Errors,
+            _ if is_beneath(Link::Closure) => Mechanism::Closures,
+            _ if blame.growth.swells => Mechanism::Swelling,
+            _ => Mechanism::Stored,
+        }
+    }
 
-fn cause(kept: &Kept) -> Cause {
-    match kept {
-        _ if kept.graph * 10 >= kept.total() => Cause::Graph,
-        _ if is_mostly_slack(kept) => Cause::Views,
-        _ => Cause::Tensors,
+    /// `40 iterations`.
+    pub fn so_far(&self) -> String {
+        let growth = self.blame.growth;
+        let unit = if growth.in_loop.repeats == Repeats::Cell { "runs of this cell" } else { "iterations" };
+        format!("{} after {} {unit}", amount(self.bytes, growth.device), growth.iterations)
     }
 }
 
-pub fn find(program: &Program, evidence: &Evidence, uses_gpu: bool, capacity: Capacity) -> Option<Finding> {
-    let holder = &evidence.holder;
-    // Beside a GPU, host memory is where results are meant to go.
-    let counts = |growth: &&Growth| {
-        let is_real_loop =
-            !growth.in_loop.inside_model && (!growth.in_loop.is_callback || growth.iterations > growth.passes);
-        is_real_loop && !(uses_gpu && growth.device == Device::Cpu) && growth.bytes >= FEWEST_BYTES
-    };
-    let growths: Vec<_> = holder.growth.iter().filter(counts).collect();
-    let outlives_its_loops = growths.iter().any(|growth| growth.in_loop.depth == 0);
-    let long: Vec<_> = growths.into_iter().filter(|growth| growth.iterations >= FEWEST_ITERATIONS).collect();
-    if long.is_empty() || holder.limit.is_some() {
-        return None;
+pub fn finding(case: &Case, verdict: &Verdict, others: &[Verdict]) -> Finding {
+    let (blame, growth) = (&verdict.blame, verdict.blame.growth);
+    let mut message = format!("{}: {}, {} more with each.", keeping(verdict), verdict.so_far(), size(verdict.rate));
+    if verdict.mechanism() == Mechanism::Cycle {
+        message += " Python's garbage collector frees it now and then, but does not know when the device is full.";
+    } else {
+        message += &forecast(case, verdict).unwrap_or_default();
     }
-    let blame = blame(program, holder, &long).filter(|blame| !blame.is_limited(program))?;
-    let growth = blame.growth;
-    let stores_in_loops_function = !growth.in_loop.is_callback && blame.body.scope() == blame.store.statement.scope();
-    let callers = if stores_in_loops_function { &growth.in_loop.callers[..] } else { &[] };
-    let gradient = if holder.has_graph { gradient_use(program, &blame.store, callers) } else { Gradient::Unused };
-
-    let cause = cause(&growth.per_iteration);
-    let does_model_work = growth.runs_model || growth.runs_backward;
-    let lasts = outlives_its_loops
-        && growth.iterations >= FEWEST_DELIBERATE_ITERATIONS
-        && growth.bytes >= FEWEST_DELIBERATE_BYTES;
-    let is_leak = match (cause, gradient) {
-        (Cause::Graph, Gradient::Unused) => true,
-        (Cause::Views, Gradient::Unused) => does_model_work,
-        (Cause::Tensors, Gradient::Unused) => does_model_work && lasts && !blame.is_read_in_loop(),
-        (_, Gradient::Unknown | Gradient::Needed) => does_model_work && lasts && !blame.is_recurrence(),
-    };
-    let held = evidence.held.iter().find(|held| held.device == growth.device);
-    let room = held.zip(capacity(growth.device)).map(|(held, capacity)| capacity.saturating_sub(held.allocated));
-    is_leak.then(|| Finding {
-        kind: Kind::Leak,
-        rule: rule(cause, blame.store.how).to_owned(),
-        severity: Severity::Warning,
-        measured: true,
-        place: blame.store.statement.site(),
-        message: message(holder, &blame, cause, gradient, room),
-        device: Some(growth.device.to_string()),
-        holder: Some(holder.path.concat()),
-        bytes: Some(growth.bytes),
-        bytes_per_iteration: Some(growth.per_iteration.total()),
-        related: (growth.allocated_at.iter().filter(|(_, bytes)| bytes * 100 >= growth.bytes))
-            .map(|&(place, bytes)| Related { place, message: format!("{} of it was allocated here", size(bytes)) })
-            .collect(),
-        fixes: fixes::fixes(holder, &blame, cause, gradient),
-    })
-}
-
-fn rule(cause: Cause, how: How) -> &'static str {
-    match (cause, how) {
-        (Cause::Graph, How::Accumulates) => "graph-accumulated",
-        (Cause::Graph, How::Carries) => "graph-carried",
-        (Cause::Graph, How::Adds | How::AddsMany) => "graph-kept-in-container",
-        (Cause::Views, _) => "view-keeps-storage",
-        (Cause::Tensors, _) => "tensors-kept-in-container",
+    if let Some((_, most)) = verdict.limit.as_ref().and_then(|limit| limit.setting.as_ref()) {
+        message += &format!(" It stops only at {most} entries.");
     }
-}
-
-fn message(holder: &Holder, blame: &Blame, cause: Cause, gradient: Gradient, room: Option<u64>) -> String {
-    let Growth { device, bytes, iterations, per_iteration, .. } = blame.growth;
-    let value = fixes::short(blame.store.value).filter(|_| blame.store.how != How::Carries);
-    let each = value.map_or("each iteration's result".to_owned(), |value| format!("every `{value}`"));
-    let what = match cause {
-        Cause::Graph => format!("the autograd graph of {each}"),
-        Cause::Views => format!("{each}, and with it the much larger tensor that it is a part of"),
-        Cause::Tensors => each,
-    };
-    let on_host = if *device == Device::Cpu { " of CPU tensors" } else { "" };
-    let rate = per_iteration.total();
-    let mut message = format!(
-        "`{}` keeps {what}: {}{on_host} after {iterations} iterations, {} more with each.",
-        holder.path.concat(),
-        size(*bytes),
-        size(rate),
-    );
-    if let Some(left) = room.and_then(|room| room.checked_div(rate)) {
-        let precision = 10u64.pow(left.max(1).ilog10().saturating_sub(1));
-        message += &match left {
-            0 => format!(" {device} has no room for another."),
-            _ => format!(" At this rate {device} is full in about {} more.", left / precision * precision),
-        };
-    }
-    if gradient == Gradient::Needed {
+    if verdict.gradient == Gradient::Needed && !growth.runs_backward {
         message += " A gradient is taken through it later, so it cannot be detached.";
     }
-    message
+    Finding {
+        holder: blame.name.clone(),
+        bytes: Some(verdict.bytes),
+        bytes_per_iteration: Some(verdict.rate),
+        related: allocating_lines(&growth.allocated_at, growth.bytes),
+        fixes: fixes::of_leak(case, verdict, others),
+        ..measured(Kind::Leak, rule(verdict), blame.store.statement.site(), growth.device, message)
+    }
+}
+
+fn rule(verdict: &Verdict) -> &'static str {
+    let is_one_tensor = verdict.blame.holder.entries.is_none() && verdict.blame.basis > Basis::Call;
+    match (verdict.mechanism(), verdict.cause, verdict.blame.store.how) {
+        (Mechanism::Cycle, ..) => "reference-cycle",
+        (Mechanism::CreateGraph, ..) => "create-graph-cycle",
+        (Mechanism::Unreachable, ..) => "no-holder",
+        (Mechanism::Hooks, ..) => "hook-registered-in-loop",
+        (Mechanism::Cache, ..) => "cache-keeps-objects",
+        (Mechanism::Metric, ..) => "metric-not-reset",
+        (Mechanism::Errors, ..) => "exceptions-kept",
+        (Mechanism::Closures | Mechanism::Generators, ..) => "variables-captured",
+        (Mechanism::Swelling, ..) => "tensor-concatenated",
+        (_, Cause::Graph, How::Accumulates) => "graph-accumulated",
+        (_, Cause::Graph, How::Adds) if is_one_tensor => "graph-accumulated",
+        (_, Cause::Graph, How::Carries) => "graph-carried",
+        (_, Cause::Graph, How::Adds | How::AddsMany) => "graph-kept-in-container",
+        (_, Cause::Views, _) => "view-keeps-storage",
+        (_, Cause::Tensors, _) => "tensors-kept-in-container",
+    }
+}
+
+/// Who keeps what.
+fn keeping(verdict: &Verdict) -> String {
+    let (blame, holder) = (&verdict.blame, verdict.blame.holder);
+    let name = match (&blame.name, holder.namesakes) {
+        (None, _) => "This statement".to_owned(),
+        (Some(name), others) if others == 0 || piles_up_hooks(holder) => format!("`{name}`"),
+        (Some(name), others) => format!("`{name}`, like {others} more of its kind,"),
+    };
+    let is_one_value = matches!(blame.store.how, How::Adds | How::Accumulates);
+    let value = short(blame.store.value).filter(|_| is_one_value);
+    let each = value.map_or("each iteration's result".to_owned(), |value| format!("every `{value}`"));
+    match (verdict.mechanism(), verdict.cause) {
+        (Mechanism::Cycle, _) => {
+            let (start, cycle) = (&holder.route.path[0], Route { path: holder.cycle.clone(), ..Route::default() });
+            let way = if cycle.path.iter().all(|piece| piece == start) {
+                String::new()
+            } else {
+                format!(" through `{cycle}`")
+            };
+            format!("{name} outlives its iteration, because `{start}` refers to itself{way}")
+        }
+        (Mechanism::CreateGraph, _) => {
+            "With `create_graph=True`, an input and its `.grad` keep each other alive inside \
+            PyTorch, where no variable leads and nothing frees them"
+                .to_owned()
+        }
+        (Mechanism::Unreachable, _) => "What this line allocates is not freed, and no variable leads to it".to_owned(),
+        (Mechanism::Hooks, _) => {
+            format!(
+                "This line has added {} hooks and none is removed, so {name} keeps what they are given",
+                holder.hooks
+            )
+        }
+        (Mechanism::Cache, _) if holder.beneath.contains(&Link::Model) => {
+            format!("The cache of {name} keeps every model that it was called with or returned")
+        }
+        (Mechanism::Cache, _) => format!("The cache of {name} keeps the arguments and result of every call"),
+        (Mechanism::Metric, _) => format!("{name} keeps every batch that the metric is given, and it is never reset"),
+        (Mechanism::Errors, _) => {
+            format!("{name} keeps exceptions, and each keeps all variables of the calls that failed")
+        }
+        (Mechanism::Closures, _) => format!("{name} keeps functions, and each keeps the tensors that it refers to"),
+        (Mechanism::Generators, _) => format!("{name} keeps unfinished generators, and each keeps its variables"),
+        (Mechanism::Swelling, _) => format!("{name} is joined to each iteration's result, and so keeps them all"),
+        (Mechanism::Stored, Cause::Graph) => format!("{name} keeps the autograd graph of {each}"),
+        (Mechanism::Stored, Cause::Views) => {
+            format!("{name} keeps {each}, and with it the much larger tensor that it is a part of")
+        }
+        (Mechanism::Stored, Cause::Tensors) => format!("{name} keeps {each}"),
+    }
+}
+
+fn forecast(case: &Case, verdict: &Verdict) -> Option<String> {
+    let device = verdict.blame.growth.device;
+    let held = verdict.sighted.census.held.iter().find(|held| held.device == device)?;
+    let room = (case.capacity)(device)?.saturating_sub(held.allocated);
+    // Joining needs room for the old tensor and the new one at once.
+    let room = if verdict.mechanism() == Mechanism::Swelling { room.saturating_sub(verdict.bytes) / 2 } else { room };
+    let left = room.checked_div(verdict.rate)?;
+    let precision = 10u64.pow(left.max(1).ilog10().saturating_sub(1));
+    Some(match left {
+        0 => format!(" {device} has no room for another."),
+        _ => format!(" At this rate {device} is full in about {} more.", left / precision * precision),
+    })
 }

@@ -1,41 +1,56 @@
 //! Judges: syntax and measurements in, findings out. It does no I/O and knows nothing of LSP.
 
+mod batches;
 mod blame;
+mod bounded;
+mod evidence;
 mod fixes;
+mod growth;
 mod leak;
+mod limits;
+mod oom;
+mod pinned;
+mod spike;
 #[cfg(test)]
 mod tests;
+mod wording;
 
 use std::collections::BTreeMap;
 
-use vramlens_protocol::census::Holder;
-use vramlens_protocol::probe::{Device, Held, Site};
+pub use evidence::Evidence;
+use vramlens_protocol::probe::{Device, DeviceTotals, LineFigures, Site};
 
 use crate::finding::Finding;
 use crate::syntax::Program;
 
-/// A holder as a census found it.
-pub struct Evidence {
-    pub holder: Holder,
-    /// What PyTorch had on each GPU then.
-    pub held: Vec<Held>,
+/// All that is known of one process.
+pub struct Case<'a> {
+    pub program: &'a Program<'a>,
+    pub evidence: &'a Evidence,
+    pub lines: &'a BTreeMap<(Site, Device), LineFigures>,
+    pub totals: &'a [DeviceTotals],
+    pub is_kernel: bool,
+    pub has_ended: bool,
+    /// How much a GPU can hold in this process's tensors, where that is known.
+    pub capacity: &'a dyn Fn(Device) -> Option<u64>,
+    /// What the process has on a GPU outside PyTorch's allocator, where that is known.
+    pub outside: &'a dyn Fn(Device) -> Option<u64>,
 }
 
-/// How much a GPU can hold in this process's tensors, where that is known.
-pub type Capacity<'a> = &'a dyn Fn(Device) -> Option<u64>;
-
-/// One finding for each storing statement, from the evidence that shows the most.
-pub fn findings<'e>(
-    program: &Program,
-    evidence: impl Iterator<Item = &'e Evidence>,
-    uses_gpu: bool,
-    capacity: Capacity,
-) -> Vec<Finding> {
-    let mut by_site = BTreeMap::<Site, Finding>::new();
-    for finding in evidence.filter_map(|evidence| leak::find(program, evidence, uses_gpu, capacity)) {
-        if by_site.get(&finding.place).is_none_or(|known| known.bytes <= finding.bytes) {
-            by_site.insert(finding.place, finding);
-        }
+impl Case<'_> {
+    /// Beside a GPU, host memory is where results are meant to go.
+    fn matters(&self, device: Device) -> bool {
+        device != Device::Cpu || self.totals.iter().all(|totals| totals.device == Device::Cpu)
     }
-    by_site.into_values().collect()
+}
+
+/// The most severe first. Each kind sees those before it, so that one cause gives one finding.
+pub fn findings(case: &Case) -> Vec<Finding> {
+    let mut found = growth::findings(case);
+    found.extend(pinned::findings(case, &found));
+    found.extend(batches::findings(case, &found));
+    found.extend(spike::findings(case, &found));
+    found.extend(oom::findings(case, &found));
+    found.sort_by_key(|finding| (finding.severity as u8, finding.place));
+    found
 }

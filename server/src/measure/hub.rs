@@ -93,7 +93,7 @@ impl Hub {
         lock(&self.sessions).push(Session::new(id, hello));
         let outcome = self.read_updates(id, &mut reader);
         let mut sessions = lock(&self.sessions);
-        sessions.iter_mut().filter(|session| session.id == id).for_each(|session| session.has_ended = true);
+        sessions.iter_mut().filter(|session| session.id == id).for_each(Session::end);
         if sessions.iter().filter(|session| session.has_ended).count() > ENDED_SESSIONS {
             let oldest = sessions.iter().find(|session| session.has_ended).map(|session| session.id);
             sessions.retain(|session| Some(session.id) != oldest);
@@ -109,7 +109,7 @@ impl Hub {
                     if lock(&self.sessions)
                         .iter_mut()
                         .find(|session| session.id == id)
-                        .is_some_and(|session| session.apply(update))
+                        .is_some_and(|session| session.apply(*update))
                     {
                         (self.on_change)();
                     }

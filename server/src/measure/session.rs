@@ -2,17 +2,16 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
-use vramlens_protocol::census::{Census, Holder};
+use vramlens_protocol::census::Census;
 use vramlens_protocol::host::now;
-use vramlens_protocol::probe::{
-    Device, DeviceTotals, Hello, LineFigures, Origin, Site, Source, SourceId, Status, Update,
-};
+use vramlens_protocol::probe::{Device, DeviceTotals, Hello, LineFigures, Origin, Site, Source, Status, Update};
 
 use super::nvml::{Gpu, Reading};
 use super::share::{Basis, Claim, IS_WSL, Share, is_visible};
 use super::timeline::Timeline;
-use crate::diagnose::{self, Evidence};
+use crate::diagnose::{self, Case, Evidence};
 use crate::finding::Finding;
 use crate::syntax::{Module, Modules, Program};
 
@@ -20,8 +19,6 @@ use crate::syntax::{Module, Modules, Program};
 const LINGER: u64 = 400_000;
 /// How late the news that a cell has begun can be.
 const NEWS_DELAY: u64 = 150_000;
-
-type HolderInLoops = (String, Vec<Site>);
 
 pub struct GpuUse {
     pub gpu: Gpu,
@@ -48,8 +45,7 @@ pub struct Session {
     pub(super) timeline: Timeline,
     /// By UUID.
     pub(super) gpus: BTreeMap<String, GpuUse>,
-    /// The most that each holder had, by the cell that was running.
-    evidence: BTreeMap<HolderInLoops, BTreeMap<Option<SourceId>, Evidence>>,
+    pub evidence: Evidence,
     last_active: u64,
 }
 
@@ -60,32 +56,46 @@ impl Session {
 
     /// Returns whether anything that users see has changed.
     pub fn apply(&mut self, update: Update) -> bool {
-        let must_diagnose = !update.sources.is_empty() || !update.censuses.is_empty();
+        let mut must_diagnose = update.sources.len() + update.censuses.len() + update.withdrawals.len() > 0;
         let mut changed = must_diagnose || update.status != self.status;
         (self.status, self.totals, self.last_active) = (update.status, update.devices, now());
         update.sources.into_iter().for_each(|source| self.add_source(source));
         for line in update.lines {
-            changed |= self.lines.insert((line.site, line.device), line.clone()) != Some(line);
+            let old = self.lines.insert((line.site, line.device), line.clone());
+            let peaks = |line: &LineFigures| (line.crest.clone(), line.rhythm.clone());
+            must_diagnose |= old.as_ref().map(peaks).unwrap_or_default() != peaks(&line);
+            changed |= old != Some(line);
         }
         let estimates_tensors = self.status.sampled_because.is_some();
         for position in update.positions {
             self.timeline.add_position(position, &self.modules, estimates_tensors);
         }
         update.censuses.iter().for_each(|census| self.add_census(census));
+        update.withdrawals.into_iter().for_each(|withdrawal| self.evidence.withdraw(withdrawal));
         if must_diagnose {
             self.diagnose();
         }
         changed | self.settle() | estimates_tensors
     }
 
+    pub fn end(&mut self) {
+        self.has_ended = true;
+        self.diagnose();
+    }
+
     fn diagnose(&mut self) {
-        self.evidence.retain(|_, runs| !runs.is_empty());
-        let evidence = self.evidence.values().flat_map(BTreeMap::values);
-        let capacity_for_tensors = |device| {
-            let usage = self.gpu_of(device)?;
-            usage.left_by_others?.checked_sub(self.timeline.last_outside(&usage.gpu.uuid)?)
-        };
-        self.findings = diagnose::findings(&self.program(), evidence, self.uses_gpu(), &capacity_for_tensors);
+        let outside = |device| self.timeline.last_outside(&self.gpu_of(device)?.gpu.uuid);
+        let capacity = |device| self.gpu_of(device)?.left_by_others?.checked_sub(outside(device)?);
+        self.findings = diagnose::findings(&Case {
+            program: &self.program(),
+            evidence: &self.evidence,
+            lines: &self.lines,
+            totals: &self.totals,
+            is_kernel: self.hello.is_kernel,
+            has_ended: self.has_ended,
+            capacity: &capacity,
+            outside: &outside,
+        });
     }
 
     fn add_source(&mut self, source: Source) {
@@ -94,26 +104,16 @@ impl Session {
         };
         for old in self.modules.values().filter(is_replaced) {
             self.timeline.forget(old.id);
-            self.evidence.values_mut().for_each(|runs| drop(runs.remove(&Some(old.id))));
+            self.evidence.forget(old.id);
         }
         self.modules.insert(source.id, Module::parse(source));
     }
 
-    fn add_census(&mut self, census: &Census) {
+    fn add_census(&mut self, census: &Arc<Census>) {
         // A server that connects late is sent censuses of runs that have since been repeated.
         let current = self.program().0.iter().find(|module| Some(module.id) == census.cell).map(|module| module.since);
-        if census.cell.is_some() && current.is_none_or(|since| since > census.time) {
-            return;
-        }
-        let bytes = |holder: &Holder| holder.growth.iter().map(|growth| growth.bytes).max();
-        for holder in &census.holders {
-            let identity = (holder.path.concat(), holder.growth.iter().map(|growth| growth.in_loop.site).collect());
-            let runs = self.evidence.entry(identity).or_default();
-            // What an earlier cell left is that cell's doing, and goes when that cell runs again.
-            let is_leftover = runs.values().any(|known| bytes(&known.holder) == bytes(holder));
-            if !is_leftover && runs.get(&census.cell).is_none_or(|known| bytes(&known.holder) < bytes(holder)) {
-                runs.insert(census.cell, Evidence { holder: holder.clone(), held: census.held.clone() });
-            }
+        if census.cell.is_none() || current.is_some_and(|since| since <= census.time) {
+            self.evidence.add(census);
         }
     }
 

@@ -1,7 +1,7 @@
 //! The few words beside a line.
 
 use vramlens_protocol::probe::Device;
-use vramlens_protocol::report::Figures;
+use vramlens_protocol::report::{Figures, Kind};
 
 use super::size::{signed, size};
 use crate::finding::Finding;
@@ -25,8 +25,11 @@ impl Style {
 
     /// A line's hint: its finding's if it has one, else its figures on the GPU that it uses most, else on the CPU.
     pub fn hint(self, figures: &[(Device, Figures)], finding: Option<&Finding>) -> Option<String> {
-        if let Some(rate) = finding.and_then(|finding| finding.bytes_per_iteration) {
-            return Some(format!("⚠ keeps {} per iteration", size(rate)));
+        match finding.map(|finding| (finding.kind, finding.bytes, finding.bytes_per_iteration)) {
+            Some((Kind::Leak, _, Some(rate))) => return Some(format!("⚠ keeps {} per iteration", size(rate))),
+            Some((Kind::Pinned, Some(bytes), _)) => return Some(format!("⚠ keeps {}", size(bytes))),
+            Some((Kind::Oom, Some(bytes), _)) => return Some(format!("✖ no room for {}", size(bytes))),
+            _ => {}
         }
         let shown = figures.iter().filter(|(_, figures)| !self.parts(figures).is_empty());
         let (device, figures) = shown.max_by_key(|(device, figures)| (*device != Device::Cpu, magnitude(figures)))?;

@@ -3,5 +3,6 @@
 pub mod hint;
 pub mod hover;
 pub mod report;
-pub mod size;
 pub mod text;
+
+pub use vramlens_protocol::size;

@@ -56,6 +56,7 @@ fn place(place: &Place) -> String {
 
 pub fn finding(finding: &Finding) -> String {
     let Finding { severity, kind, rule, message, .. } = finding;
+    let message = message.replace('\n', "\n  ");
     let mut text = format!("{}: {severity}: {kind} [{rule}]\n  {message}", place(&finding.place));
     for related in &finding.related {
         text += &format!("\n  {}: {}", place(&related.place), related.message);

@@ -1,6 +1,7 @@
 //! Statements that put a value into a variable, attribute or container, and those that take values out again.
 
 use super::Syntax;
+use super::flow::cuts_graph;
 
 /// One piece of the way to a value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,6 +56,16 @@ impl<'a> Path<'a> {
         last_name.map_or((Piece::Item(None), &[]), |at| (self.0[at], &self.0[at + 1..]))
     }
 
+    /// How many of its pieces lead up to `object`, if it passes through that.
+    pub fn length_up_to(&self, object: &Path) -> Option<usize> {
+        let items = object.tail().1.len();
+        let is_object = |&length: &usize| {
+            let start = Path(self.0[..length].to_vec());
+            start.overlaps(object) && start.tail().1.len() == items
+        };
+        (1..=self.0.len()).rfind(is_object).filter(|_| object.0 != [Piece::Variable("self")])
+    }
+
     /// Whether one of the two may be the other, or an item of it.
     pub fn overlaps(&self, other: &Path) -> bool {
         let ((name, items), (other_name, other_items)) = (self.tail(), other.tail());
@@ -92,6 +103,12 @@ pub fn targets(left: Syntax<'_>) -> Vec<Syntax<'_>> {
     if is_group(left) { left.children().into_iter().flat_map(targets).collect() } else { vec![left] }
 }
 
+/// The left and right sides of a statement's plain assignments.
+pub fn assigned(statement: Syntax<'_>) -> impl Iterator<Item = (Syntax<'_>, Syntax<'_>)> {
+    let assignments = statement.own_parts().filter(|part| part.kind() == "assignment");
+    assignments.filter_map(|assignment| assignment.field("left").zip(assignment.field("right")))
+}
+
 fn reads(value: Syntax, target: &Path) -> bool {
     value.walk(|_| true).into_iter().any(|node| Path::of(node).as_ref() == Some(target))
 }
@@ -105,13 +122,45 @@ pub fn stores(statement: Syntax<'_>) -> Vec<Store<'_>> {
     found
 }
 
+/// The assignments of a loop whose values come back to them in the next iteration, by way of other variables.
+pub fn carried_stores(body: Syntax<'_>) -> Vec<Store<'_>> {
+    let mut all = Vec::new();
+    for statement in body.own_statements() {
+        for (left, value) in assigned(statement).filter(|(_, value)| !cuts_graph(*value)) {
+            let store = |target| Store { statement, target, value, key: None, how: How::Carries };
+            all.extend(targets(left).into_iter().filter_map(Path::of).map(store));
+        }
+    }
+    let is_carried = |at: usize| {
+        let mut derived = vec![&all[at].target];
+        for later in all[at + 1..].iter().chain(&all[..at]) {
+            if derived.iter().any(|path| reads(later.value, path)) {
+                derived.push(&later.target);
+            } else {
+                derived.retain(|path| **path != later.target);
+            }
+        }
+        let is_read_before = all[..at].iter().any(|earlier| reads(earlier.value, &all[at].target));
+        is_read_before
+            && !reads(all[at].value, &all[at].target)
+            && derived.iter().any(|path| reads(all[at].value, path))
+    };
+    (0..all.len()).filter(|&at| is_carried(at)).map(|at| all[at].clone()).collect()
+}
+
 fn method_store<'a>(statement: Syntax<'a>, call: Syntax<'a>) -> Option<Store<'a>> {
     let how = match call.called_name()? {
         "append" | "appendleft" | "add" | "insert" => How::Adds,
         "extend" => How::AddsMany,
+        "add_" | "sub_" | "lerp_" | "addcmul_" | "copy_" | "index_add_" | "scatter_add_" => How::Accumulates,
         _ => return None,
     };
-    Some(Store { statement, target: Path::of(call.receiver()?)?, value: *call.arguments().last()?, key: None, how })
+    // In-place methods return their tensor: `average.mul_(0.9).add_(value)`.
+    let is_in_place = |receiver: &Syntax| receiver.called_name().is_some_and(|name| name.ends_with('_'));
+    let receiver = std::iter::successors(call.receiver(), |it| it.receiver()).find(|it| !is_in_place(it))?;
+    let mut values = call.arguments().into_iter().filter(|argument| argument.kind() != "keyword_argument");
+    let value = if call.called_name() == Some("lerp_") { values.next() } else { values.next_back() }?;
+    Some(Store { statement, target: Path::of(receiver)?, value, key: None, how })
 }
 
 fn assigned_stores<'a>(statement: Syntax<'a>, assignment: Syntax<'a>) -> Option<Vec<Store<'a>>> {
@@ -138,21 +187,58 @@ fn assigned_stores<'a>(statement: Syntax<'a>, assignment: Syntax<'a>) -> Option<
     Some(targets(assignment.field("left")?).into_iter().filter_map(store).collect())
 }
 
-/// Whether the statement empties or shortens `holder`, or decides by its length what to do.
-pub fn limits(statement: Syntax, holder: &Path) -> bool {
-    let is_holder = |node: Syntax| Path::of(node).is_some_and(|path| path.overlaps(holder));
-    let replaces = |left: Syntax| {
-        let whole = |path: Path| path.overlaps(holder) && path.tail().1.len() <= holder.tail().1.len();
-        Path::of(left).is_some_and(whole) && !stores(statement).iter().any(|store| store.how != How::Carries)
+/// Whether the statement empties or replaces `holder`, or resets an object that it belongs to.
+pub fn empties(statement: Syntax, holder: &Path) -> bool {
+    let is_whole = |node: Syntax| {
+        let node =
+            if node.field("subscript").is_some_and(|all| all.text() == ":") { node.field("value") } else { Some(node) };
+        node.and_then(Path::of)
+            .is_some_and(|path| path.overlaps(holder) && path.tail().1.len() <= holder.tail().1.len())
     };
-    let is_condition = matches!(statement.kind(), "if_statement" | "elif_clause" | "while_statement");
-    statement.own_nodes().any(|node| match (node.kind(), node.called_name()) {
-        (_, Some("pop" | "popleft" | "popitem" | "clear" | "remove")) => node.receiver().is_some_and(is_holder),
-        (_, Some("len")) => {
-            let is_compared = node.ancestors().next().is_some_and(|parent| parent.kind() == "comparison_operator");
-            is_condition && is_compared && node.arguments().into_iter().any(is_holder)
-        }
-        ("assignment", _) => node.field("left").is_some_and(|left| targets(left).into_iter().any(replaces)),
-        _ => statement.kind() == "delete_statement" && is_holder(node),
-    })
+    let is_owner = |node: Syntax| Path::of(node).is_some_and(|owner| holder.length_up_to(&owner).is_some());
+    let adds = stores(statement).iter().any(|store| store.how != How::Carries && store.key.is_none());
+    assigned(statement).flat_map(|(left, _)| targets(left)).any(is_whole) && !adds
+        || deleted(statement).any(is_whole)
+        || statement
+            .own_nodes()
+            .any(|call| matches!(call.called_name(), Some("clear" | "reset")) && call.receiver().is_some_and(is_owner))
+}
+
+/// Whether the statement takes some entries out of what `store` fills, or lets `store` run only up to a length.
+pub fn trims(statement: Syntax, store: &Store) -> bool {
+    let is_holder = |node: Syntax| Path::of(node).is_some_and(|path| path.overlaps(&store.target));
+    let is_part = |node: Syntax| is_holder(node) && node.field("subscript").is_some_and(|part| part.text() != ":");
+    let is_sliced = |value: Syntax| {
+        let is_window =
+            |node: &Syntax| node.field("subscript").is_some_and(|it| it.kind() == "slice" && it.text() != ":");
+        let windows = value.walk(|_| true).into_iter().filter(is_window);
+        windows.filter_map(|window| window.field("value")).any(|whole| whole.walk(|_| true).into_iter().any(is_holder))
+    };
+    let takes_out = |call: Syntax| match call.called_name() {
+        Some("pop" | "popleft" | "popitem" | "remove") => call.receiver().is_some_and(is_holder),
+        Some("heappop" | "heappushpop" | "heapreplace") => call.arguments().first().copied().is_some_and(is_holder),
+        _ => false,
+    };
+    let checks_length = statement.field("condition").is_some_and(|condition| {
+        let is_length =
+            |call: &Syntax| call.called_name() == Some("len") && call.arguments().into_iter().any(is_holder);
+        condition.walk(|_| true).iter().any(is_length) && !condition.text().contains('%')
+    });
+    let leaves = |inner: &Syntax| matches!(inner.kind(), "return_statement" | "break_statement" | "continue_statement");
+    let is_at_most = statement.field("condition").is_some_and(|condition| !condition.text().contains('<'));
+    statement.own_nodes().any(takes_out)
+        || deleted(statement).any(is_part)
+        || assigned(statement).any(|(left, value)| is_holder(left) && is_sliced(value))
+        || checks_length
+            && (statement.contains(store.statement) || is_at_most && statement.statements().iter().any(leaves))
+}
+
+/// Whether the statement deletes a variable or sets it to `None`.
+pub fn drops(statement: Syntax, variable: &str) -> bool {
+    let cleared = assigned(statement).filter(|(_, value)| value.kind() == "none").map(|(left, _)| left);
+    deleted(statement).chain(cleared).any(|target| target.text() == variable)
+}
+
+fn deleted(statement: Syntax<'_>) -> impl Iterator<Item = Syntax<'_>> {
+    statement.own_parts().filter(move |_| statement.kind() == "delete_statement").flat_map(targets)
 }

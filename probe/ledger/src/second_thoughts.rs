@@ -1,0 +1,61 @@
+//! Watches what follows a census for signs that it was not what it seemed.
+
+use rustc_hash::FxHashMap;
+use vramlens_protocol::census::Withdrawal;
+use vramlens_protocol::probe::Site;
+
+use crate::blocks::Block;
+use crate::stacks::StackId;
+use crate::updates::Recent;
+
+const MOST_RELEASED: usize = 64;
+
+/// The same for all allocations of one operation: the execution, and the innermost frame's place.
+pub type Operation = (u64, (usize, i32));
+
+#[derive(Default)]
+pub struct SecondThoughts {
+    /// The first blocks of growths, with their loops.
+    watched: FxHashMap<u64, Vec<Site>>,
+    /// Those that were freed, with the stack and pass that would show their loop going on.
+    released: Vec<(StackId, u64, Withdrawal)>,
+    failed: Vec<(Operation, u64)>,
+    pub withdrawals: Recent<Withdrawal, 256>,
+}
+
+impl SecondThoughts {
+    pub fn watch(&mut self, first_blocks: FxHashMap<u64, Vec<Site>>) {
+        self.watched.extend(first_blocks);
+    }
+
+    pub fn note_failure(&mut self, operation: Operation, block: u64) {
+        self.failed.retain(|(earlier, _)| *earlier == operation);
+        self.failed.push((operation, block));
+    }
+
+    pub fn note_free(&mut self, block: &Block, is_in_backward: bool, revision: u64) {
+        let Some(loops) = (!self.watched.is_empty()).then(|| self.watched.remove(&block.event)).flatten() else {
+            return;
+        };
+        for lap in block.laps().filter(|lap| loops.contains(&lap.pass.site)) {
+            let (first_block, in_loop) = (block.event, lap.pass.site);
+            if is_in_backward {
+                self.withdrawals.push(revision, Withdrawal::Consumed { first_block, in_loop });
+            }
+            self.released.push((block.stack, lap.pass.serial, Withdrawal::Emptied { first_block, in_loop }));
+        }
+        self.released.drain(..self.released.len().saturating_sub(MOST_RELEASED));
+    }
+
+    pub fn note_allocation(&mut self, block: &Block, operation: Operation, revision: u64) {
+        let goes_on = |(stack, pass, _): &mut (StackId, u64, Withdrawal)| {
+            *stack == block.stack && block.laps().any(|lap| lap.pass.serial == *pass)
+        };
+        for (.., withdrawal) in self.released.extract_if(.., goes_on) {
+            self.withdrawals.push(revision, withdrawal);
+        }
+        for (_, block) in self.failed.drain(..).filter(|(failed, _)| *failed == operation) {
+            self.withdrawals.push(revision, Withdrawal::Failure { block });
+        }
+    }
+}

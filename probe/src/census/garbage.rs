@@ -1,0 +1,91 @@
+//! Finds the tensors that no module or variable leads to: those in reference cycles, and those that C code holds.
+
+use std::rc::Rc;
+
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::{Dfs, Reversed};
+use pyo3::prelude::*;
+use pyo3::types::PyList;
+use rustc_hash::{FxHashMap, FxHashSet};
+use vramlens_protocol::census::{Link, Route};
+
+use super::Object;
+use super::classes::Class;
+use super::heap::{Heap, Root, Tier};
+use super::members::{for_each_referent, reference_count};
+use super::names;
+use crate::torch::imported;
+
+/// Every object that the collector tracks.
+pub fn all_objects(py: Python<'_>) -> PyResult<Bound<'_, PyList>> {
+    let Some(gc) = imported(py, "gc")? else { return Ok(PyList::empty(py)) };
+    Ok(gc.call_method0("get_objects")?.cast_into()?)
+}
+
+/// Adds a root for each cycle among the objects that the walk has not reached, and for each tensor that C code holds.
+pub fn walk<'py>(heap: &mut Heap<'py>, all: Bound<'py, PyList>, deadline: u64) -> bool {
+    let mut rest = DiGraph::<Object<'py>, ()>::new();
+    let mut indices = FxHashMap::default();
+    for object in all.iter().filter(|object| heap.find(object).is_none()) {
+        indices.insert(object.as_ptr().addr(), rest.add_node(object));
+    }
+    drop(all);
+    for from in rest.node_indices() {
+        for_each_referent(&rest[from].clone(), |referent| {
+            indices.get(&referent.as_ptr().addr()).map(|&to| rest.add_edge(from, to, ()));
+        });
+    }
+
+    // As the collector reckons: what has more references than its peers and this graph account for is alive.
+    let referrers = |node| rest.neighbors_directed(node, petgraph::Incoming).count() as isize;
+    let held_outside = rest.node_indices().filter(|&node| reference_count(&rest[node]) > referrers(node) + 1);
+    let alive = spread(Dfs::empty(&rest), held_outside.collect(), |search| search.next(&rest));
+    let tensors: Vec<_> = rest.node_indices().filter(|&node| heap.classes.of(&rest[node]).is_tensor()).collect();
+    let bearing = spread(Dfs::empty(&rest), tensors.clone(), |search| search.next(Reversed(&rest)));
+
+    // From the top, so that a cycle within another's objects is counted with it.
+    for cycle in kosaraju_scc(&rest).into_iter().rev() {
+        let is_cycle = cycle.len() > 1 || rest.contains_edge(cycle[0], cycle[0]);
+        if !is_cycle || alive.contains(&cycle[0]) || !bearing.contains(&cycle[0]) {
+            continue;
+        }
+        let members = cycle.into_iter().map(|node| &rest[node]);
+        let Some(start) = members.min_by_key(|member| familiarity(heap, member)) else { continue };
+        if heap.find(start).is_none() {
+            let (name, site) = names::of_object(heap, start);
+            add_root(heap, start, Route { path: vec![name], through: vec![Link::Cycle], site });
+            if !heap.walk(deadline) {
+                return false;
+            }
+        }
+    }
+    for tensor in tensors.into_iter().filter(|tensor| alive.contains(tensor)) {
+        add_root(heap, &rest[tensor], Route::default());
+    }
+    true
+}
+
+fn spread<S>(
+    mut search: Dfs<NodeIndex, S>,
+    from: Vec<NodeIndex>,
+    mut next: impl FnMut(&mut Dfs<NodeIndex, S>) -> Option<NodeIndex>,
+) -> FxHashSet<NodeIndex> {
+    search.stack = from;
+    std::iter::from_fn(|| next(&mut search)).collect()
+}
+
+fn add_root<'py>(heap: &mut Heap<'py>, object: &Object<'py>, route: Route) {
+    heap.add_root(object, |node| Root { node, route, tier: Tier::Elsewhere, numbers: Rc::default() });
+}
+
+/// Lowest for the member of a cycle that the user would know best.
+fn familiarity<'py>(heap: &mut Heap<'py>, member: &Object<'py>) -> u8 {
+    match heap.classes.of(member) {
+        _ if heap.is_users_class(&member.get_type()) => 0,
+        Class::Function | Class::Frame | Class::Generator if names::of_object(heap, member).1.is_some() => 1,
+        Class::Other | Class::Model | Class::Metric | Class::Optimizer => 2,
+        Class::Function | Class::Frame | Class::Generator | Class::Tensor | Class::Parameter => 3,
+        _ => 4,
+    }
+}

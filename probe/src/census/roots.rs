@@ -1,0 +1,179 @@
+//! Where the walk starts: variables first, then what the interpreter and IPython keep, then libraries.
+
+use std::rc::Rc;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyInt};
+use vramlens_protocol::census::{Link, Route};
+
+use super::Object;
+use super::heap::{Heap, Root, Tier};
+use super::members::{instance_dict, named_items, text};
+use crate::frames::{Layout, RawFrame};
+use crate::state;
+use crate::torch::imported;
+
+/// How many references longer a route from `self` or a global may be, and still be preferred to one from a local.
+/// Loop variables and arguments say little: `self.metrics['auc']` is better than `metric`.
+const HEAD_START: usize = 5;
+const INTERPRETERS: [&str; 8] = ["In", "Out", "_ih", "_oh", "_dh", "exit", "quit", "get_ipython"];
+
+struct Variable<'py> {
+    route: Route,
+    value: Object<'py>,
+    numbers: Rc<[(String, u64)]>,
+}
+
+#[derive(Default)]
+pub struct Roots<'py> {
+    foremost: Vec<Variable<'py>>,
+    lesser: Vec<Variable<'py>>,
+    of_library_calls: Vec<Variable<'py>>,
+    modules: Vec<(String, Object<'py>)>,
+}
+
+fn variable<'py>(path: Vec<String>, through: &[Link], value: Object<'py>) -> Variable<'py> {
+    Variable { route: Route { path, through: through.to_vec(), site: None }, value, numbers: Rc::default() }
+}
+
+pub fn whole_numbers<'a, 'py: 'a>(
+    values: impl Iterator<Item = &'a (String, Object<'py>)>,
+) -> impl Iterator<Item = (String, u64)> {
+    let numbers = values.filter(|(_, value)| value.is_exact_instance_of::<PyInt>());
+    numbers.filter_map(|(name, value)| Some((name.clone(), value.extract().ok()?)))
+}
+
+impl<'py> Roots<'py> {
+    /// `namespace` is that of a cell or script that has ended; otherwise the running frames count.
+    pub fn gather(py: Python<'py>, heap: &mut Heap<'py>, namespace: Option<&Bound<'py, PyDict>>) -> PyResult<Self> {
+        let mut roots = Self::default();
+        let Some(sys) = imported(py, "sys")? else { return Ok(roots) };
+        roots.modules = named_items(sys.getattr("modules")?.cast()?).collect();
+        let mut namespaces: Vec<_> = namespace.into_iter().cloned().collect();
+        if namespace.is_none()
+            && let Some(layout) = state::with(|probe| probe.layout).flatten()
+        {
+            namespaces = roots.add_frames(&sys, layout)?;
+        }
+        let main = imported(py, "__main__")?.as_ref().and_then(instance_dict);
+        namespaces.extend(main.clone());
+        heap.user_modules.insert("__main__".to_owned());
+        for (name, dict) in roots.modules.iter().filter_map(|(name, module)| Some((name, instance_dict(module)?))) {
+            heap.fences.insert(dict.as_ptr().addr());
+            // `multiprocessing` gives the main module a second name.
+            let is_main = main.as_ref().is_some_and(|main| main.is(&dict));
+            let file = dict.get_item("__file__")?.as_ref().and_then(text).filter(|_| !is_main);
+            if file.is_some_and(|file| state::with(|probe| probe.codes.is_users(&file)) == Some(true)) {
+                heap.user_modules.insert(name.clone());
+                namespaces.retain(|namespace| !namespace.is(&dict));
+                let globals = named_items(&dict).filter(|(name, _)| !name.starts_with("__"));
+                let path = |global| vec![name.clone(), format!(".{global}")];
+                roots.lesser.extend(globals.map(|(global, value)| variable(path(global), &[], value)));
+            }
+        }
+        for (index, namespace) in namespaces.iter().enumerate() {
+            heap.fences.insert(namespace.as_ptr().addr());
+            if !namespaces[..index].iter().any(|earlier| earlier.is(namespace)) {
+                roots.add_namespace(namespace)?;
+            }
+        }
+        roots.add_errors(&sys)?;
+        Ok(roots)
+    }
+
+    /// Returns the globals of the user's frames.
+    fn add_frames(&mut self, sys: &Object<'py>, layout: Layout) -> PyResult<Vec<Bound<'py, PyDict>>> {
+        let (py, mut namespaces) = (sys.py(), Vec::new());
+        for top in sys.call_method0("_current_frames")?.cast_into::<PyDict>()?.values() {
+            // SAFETY: the GIL is held, and stays so until the variables have been read.
+            let frames: Vec<RawFrame> = unsafe { layout.frames_from(&top) }.collect();
+            let is_users = |frame: &RawFrame| state::with(|probe| probe.user_code(frame).is_some()) == Some(true);
+            // What called the user's code, such as the kernel, holds none of its tensors.
+            let outermost = frames.iter().rposition(is_users).map_or(0, |index| index + 1);
+            for frame in &frames[..outermost] {
+                let (is_users, facts) = (is_users(frame), layout.facts(frame));
+                let locals = if facts.is_function { layout.locals(py, frame)? } else { Vec::new() };
+                let numbers: Rc<[_]> = whole_numbers(locals.iter()).collect();
+                for (name, value) in locals.into_iter().filter(|(name, _)| !name.starts_with('.')) {
+                    let (all, path, through) = match name.as_str() {
+                        _ if !is_users => (
+                            &mut self.of_library_calls,
+                            vec![format!("{}()", facts.name), name],
+                            &[Link::LibraryCall][..],
+                        ),
+                        "self" => (&mut self.foremost, vec![name], &[][..]),
+                        _ => (&mut self.lesser, vec![name], &[][..]),
+                    };
+                    all.push(Variable { numbers: numbers.clone(), ..variable(path, through, value) });
+                }
+                namespaces.extend(is_users.then(|| layout.globals(py, frame).cast_into().ok()).flatten());
+            }
+        }
+        Ok(namespaces)
+    }
+
+    fn add_namespace(&mut self, namespace: &Bound<'py, PyDict>) -> PyResult<()> {
+        let outputs = namespace.get_item("_oh")?.and_then(|outputs| outputs.cast_into::<PyDict>().ok());
+        for (number, value) in outputs.iter().flatten().filter(|(number, _)| number.is_exact_instance_of::<PyInt>()) {
+            let number: u64 = number.extract()?;
+            let mut output = variable(vec!["Out".to_owned(), format!("[{number}]")], &[Link::History], value);
+            output.route.site = state::with(|probe| probe.ledger.displayed_at(number)).flatten();
+            self.lesser.push(output);
+        }
+        let globals: Vec<_> = named_items(namespace).collect();
+        let numbers: Rc<[_]> = whole_numbers(globals.iter()).collect();
+        for (name, value) in globals {
+            let is_blank = name.strip_prefix('_').is_some_and(|rest| rest.chars().all(|c| c == '_' || c.is_numeric()));
+            // The user may have assigned to `_`.
+            let is_history = |outputs: &Bound<PyDict>| name != "_" || outputs.iter().any(|(_, shown)| shown.is(&value));
+            if is_blank && outputs.as_ref().is_some_and(is_history) {
+                self.lesser.push(variable(vec![name], &[Link::History], value));
+            } else if !(name.starts_with("__") || outputs.is_some() && INTERPRETERS.contains(&name.as_str())) {
+                self.foremost.push(Variable { numbers: numbers.clone(), ..variable(vec![name], &[], value) });
+            }
+        }
+        Ok(())
+    }
+
+    fn add_errors(&mut self, sys: &Object<'py>) -> PyResult<()> {
+        for name in ["last_traceback", "last_value"] {
+            let path = vec!["sys".to_owned(), format!(".{name}")];
+            self.lesser.extend(sys.getattr_opt(name)?.map(|kept| variable(path, &[Link::LastError], kept)));
+        }
+        let handled = sys.call_method0("exc_info")?.get_item(1)?;
+        self.of_library_calls.push(variable(vec!["sys".to_owned(), ".exception()".to_owned()], &[], handled));
+        Ok(())
+    }
+
+    /// Walks from the variables of everything that is running. Returns whether it got to the end in time.
+    pub fn walk_variables(&mut self, heap: &mut Heap<'py>, deadline: u64) -> bool {
+        let add = |heap: &mut Heap<'py>, variables: &[Variable<'py>], tier| {
+            for Variable { route, value, numbers } in variables {
+                heap.add_root(value, |node| Root { node, route: route.clone(), tier, numbers: numbers.clone() });
+            }
+        };
+        add(heap, &std::mem::take(&mut self.foremost), Tier::User);
+        heap.walk_levels(HEAD_START, deadline);
+        add(heap, &std::mem::take(&mut self.lesser), Tier::User);
+        // Outer calls first: inner ones have the same values under vaguer names.
+        let of_calls = std::mem::take(&mut self.of_library_calls);
+        heap.walk(deadline)
+            && of_calls.chunk_by(|a, b| a.route.path[0] == b.route.path[0]).rev().all(|of_call| {
+                add(heap, of_call, Tier::LibraryCall);
+                heap.walk(deadline)
+            })
+    }
+
+    /// Walks all else that can be reached. Returns whether it got to the end in time.
+    pub fn walk_libraries(&self, heap: &mut Heap<'py>, deadline: u64) -> bool {
+        heap.is_unfenced = true;
+        for (name, module) in &self.modules {
+            let route = Route { path: vec![name.clone()], through: vec![Link::LibraryState], site: None };
+            heap.add_root(module, |node| Root { node, route, tier: Tier::Elsewhere, numbers: Rc::default() });
+        }
+        heap.walk(deadline) && {
+            heap.cross_fences();
+            heap.walk(deadline)
+        }
+    }
+}

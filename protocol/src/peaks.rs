@@ -1,0 +1,95 @@
+//! What short-lived peaks consisted of, and how they varied. Facts only: the server judges them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::probe::Site;
+
+/// What the program was doing when it allocated a block.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Forward,
+    Backward,
+    Optimizer,
+    /// A forward, backward or gradient hook.
+    Hook,
+    #[default]
+    Other,
+}
+
+/// The line of a library that allocated a block.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Maker {
+    pub file: String,
+    pub line: u32,
+    pub function: String,
+}
+
+impl fmt::Display for Maker {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let file = self.file.rsplit("-packages/").next().unwrap_or_default();
+        write!(out, "`{}` ({file}:{})", self.function, self.line)
+    }
+}
+
+/// The blocks that were alive at a statement's peak and gone within the step, ordinary work aside.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Crest {
+    /// All tensors on the device at the peak.
+    pub level: u64,
+    /// The user statements that led to this one, outermost first.
+    pub callers: Vec<Site>,
+    pub temporaries: Vec<Temporaries>,
+}
+
+impl Crest {
+    pub fn bytes(&self) -> u64 {
+        self.temporaries.iter().map(|part| part.bytes).sum()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Temporaries {
+    /// The innermost user statement.
+    pub site: Site,
+    pub maker: Option<Maker>,
+    pub in_hook: bool,
+    pub blocks: u64,
+    pub bytes: u64,
+}
+
+/// How far memory rose within each step of a loop that runs a model. The first two are left out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Rhythm {
+    pub iterations: u64,
+    /// The median of the latest 256.
+    pub usual_rise: u64,
+    /// How many different rises those had.
+    pub variety: u64,
+    /// The lowest level in the first iterations, and in the latest.
+    pub first_floor: u64,
+    pub last_floor: u64,
+    pub largest: Rise,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Rise {
+    pub bytes: u64,
+    /// From 1, within that run of the loop.
+    pub iteration: u64,
+    /// Which run of the loop, from 1.
+    pub pass: u64,
+    /// At its top.
+    pub phase: Phase,
+    /// The user statements at its top, outermost first, as far as they are outside any model or hook.
+    pub stack: Vec<Site>,
+}

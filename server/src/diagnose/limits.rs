@@ -1,0 +1,172 @@
+//! What the rest of the program does with a holder: trims it, empties it, or works with it.
+
+use vramlens_protocol::census::{Link, Repeats};
+
+use super::blame::{Basis, Blame};
+use crate::syntax::flow::is_local;
+use crate::syntax::stores::{How, Path, Piece, assigned, empties, stores, trims};
+use crate::syntax::{Program, Syntax};
+
+/// The settings that libraries are known to keep to.
+const LIBRARY_LIMITS: [&str; 7] =
+    ["history_size", "maxlen", "maxsize", "max_size", "capacity", "window", "window_size"];
+/// Methods that run once, so that emptying a holder in them limits nothing.
+const SET_UP: [&str; 6] = ["__init__", "__post_init__", "setup", "reset", "on_fit_start", "on_train_start"];
+
+pub struct Limit<'a> {
+    /// What it is called, and how many entries it allows.
+    pub setting: Option<(String, u64)>,
+    /// The user's statement that keeps to it.
+    pub statement: Option<Syntax<'a>>,
+}
+
+impl<'a> Blame<'a> {
+    pub fn limit(&self, program: &Program<'a>) -> Option<Limit<'a>> {
+        let holder = self.holder;
+        if let Some(limit) = holder.limit {
+            let name = if holder.route.passes(Link::Cache) { "maxsize" } else { "maxlen" };
+            return Some(Limit { setting: Some((name.to_owned(), limit)), statement: None });
+        }
+        let in_loop = self.statements_in_loop(program);
+        if let Some(&statement) = in_loop.iter().find(|statement| trims(**statement, &self.store)) {
+            return Some(Limit { setting: self.setting_in(program, statement), statement: Some(statement) });
+        }
+        let is_kept_to = |(name, most): &&(String, u64)| {
+            LIBRARY_LIMITS.contains(&name.as_str()) && holder.entries.is_some_and(|entries| entries <= *most)
+        };
+        let setting = holder.settings.iter().find(is_kept_to).filter(|_| self.basis <= Basis::Call)?;
+        Some(Limit { setting: Some(setting.clone()), statement: None })
+    }
+
+    /// The number that a trimming statement, or the condition around it, goes by.
+    fn setting_in(&self, program: &Program<'a>, statement: Syntax<'a>) -> Option<(String, u64)> {
+        let is_condition = |node: &Syntax| matches!(node.kind(), "if_statement" | "while_statement");
+        let mut nodes =
+            statement.ancestors().find(is_condition).into_iter().chain([statement]).flat_map(Syntax::own_nodes);
+        let literal = |node: Syntax| node.text().replace('_', "").parse::<u64>().ok().filter(|&number| number > 1);
+        nodes.find_map(|node| {
+            let name = node.text();
+            let measured = self.holder.settings.iter().find(|(setting, _)| setting == name).map(|(_, number)| *number);
+            let constant = || {
+                let mut values = program.statements().flat_map(assigned).filter(|(left, _)| left.text() == name);
+                values.next().filter(|_| values.next().is_none()).and_then(|(_, value)| literal(value))
+            };
+            match node.kind() {
+                "integer" => Some((String::new(), literal(node)?)),
+                "identifier" => Some((name.to_owned(), measured.or_else(constant)?)),
+                _ => None,
+            }
+        })
+    }
+
+    /// Those of the loop, of the storing function, and of the functions that either calls.
+    fn statements_in_loop(&self, program: &Program<'a>) -> Vec<Syntax<'a>> {
+        let function = Some(self.store.statement.scope())
+            .filter(|it| it.is_function() && !self.body.contains(self.store.statement));
+        let direct: Vec<_> = [Some(self.body), function].into_iter().flatten().collect();
+        let called: Vec<_> =
+            direct.iter().flat_map(|code| code.walk(|_| true)).filter_map(Syntax::called_name).collect();
+        let is_helper = |function: &Syntax| {
+            let has_namesake = matches!(self.store.target.tail().0, Piece::Variable(name) if is_local(*function, name));
+            function.field("name").is_some_and(|name| called.contains(&name.text())) && !has_namesake
+        };
+        let helpers = program.statements().filter(|statement| statement.is_function()).filter(is_helper);
+        direct.iter().copied().chain(helpers).flat_map(Syntax::statements).collect()
+    }
+
+    /// Whether the loop starts the holder afresh now and then. Running statements are not told from dormant ones.
+    pub fn is_emptied_in_loop(&self, program: &Program<'a>) -> bool {
+        // A variable that each call makes anew is no other call's.
+        let route = &self.holder.route;
+        if [Link::Closure, Link::Cycle, Link::Cache].into_iter().any(|link| route.passes(link)) {
+            return false;
+        }
+        self.statements_in_loop(program).into_iter().filter(|statement| *statement != self.store.statement).any(
+            |statement| {
+                let chains_graphs = self.holder.entries.is_none() && !self.growth.swells;
+                let is_cut = || {
+                    let carries = stores(statement).iter().any(|store| store.how == How::Carries);
+                    let detaches = |node: Syntax| node.called_name() == Some("detach") || node.text() == "data";
+                    !carries && self.store.how != How::Carries || statement.own_nodes().any(detaches)
+                };
+                let is_first_value = statement
+                    .ancestors()
+                    .any(|around| around.field("condition").is_some_and(|condition| condition.text().contains("None")));
+                empties(statement, &self.store.target) && !is_first_value && (!chains_graphs || is_cut())
+            },
+        )
+    }
+
+    /// Whether a function that a library may call between epochs empties the holder.
+    pub fn is_emptied_by_callback(&self, program: &Program<'a>) -> bool {
+        let is_logged = |call: Syntax| {
+            let arguments = call.arguments().into_iter().flat_map(|argument| {
+                let pairs = argument.children().into_iter().filter_map(|pair| pair.field("value"));
+                pairs.chain([argument])
+            });
+            // Lightning resets a metric that is logged as an object.
+            matches!(call.called_name(), Some("log" | "log_dict"))
+                && self.holder.involves(Link::Metric)
+                && arguments.filter_map(Path::of).any(|logged| self.path().length_up_to(&logged).is_some())
+        };
+        matches!(self.growth.in_loop.repeats, Repeats::Callback | Repeats::Library)
+            && program.statements().any(|statement| {
+                let recurs = statement.scope().field("name").is_some_and(|name| !SET_UP.contains(&name.text()));
+                let resets_a_metric = |call: Syntax| {
+                    call.called_name() == Some("reset")
+                        && self.holder.involves(Link::Metric)
+                        && call.receiver().is_some_and(|metric| metric.kind() == "identifier")
+                };
+                recurs
+                    && (empties(statement, &self.path())
+                        || statement.own_nodes().any(|call| is_logged(call) || resets_a_metric(call)))
+            })
+    }
+
+    fn path(&self) -> Path<'a> {
+        Path::from_typed(&self.holder.route.path)
+    }
+
+    /// Whether the loop works with what it has stored, as a decoder does with its past keys.
+    pub fn is_read_in_loop(&self) -> bool {
+        let function = Some(self.store.statement.scope())
+            .filter(|it| it.is_function() && !self.body.contains(self.store.statement));
+        [Some(self.body), function].into_iter().flatten().flat_map(Syntax::statements).any(|it| self.is_read_by(it))
+    }
+
+    pub fn is_ever_read(&self, program: &Program<'a>) -> bool {
+        program.statements().any(|statement| self.is_read_by(statement))
+    }
+
+    /// Asking for its length or its latest entry does not count.
+    fn is_read_by(&self, statement: Syntax<'a>) -> bool {
+        let is_holder = |node: &Syntax| {
+            Path::of(*node).is_some_and(|path| path.tail().0 == self.store.target.tail().0 && path.tail().1.is_empty())
+        };
+        let is_use = |node: Syntax| {
+            let Some(parent) = node.ancestors().next() else { return false };
+            let is_measured = parent.ancestors().next().is_some_and(|call| call.called_name() == Some("len"));
+            let member = parent.field("attribute").or(parent.field("subscript")).map(Syntax::text);
+            !is_measured
+                && !matches!(
+                    parent.kind(),
+                    "comparison_operator" | "global_statement" | "nonlocal_statement" | "if_statement"
+                )
+                && !matches!(member, Some("-1" | "shape" | "size"))
+                && !assigned(statement).any(|(left, _)| left.contains(node))
+        };
+        let is_store = stores(statement).iter().any(|store| store.target.overlaps(&self.store.target));
+        statement != self.store.statement
+            && !is_store
+            && !statement.is_function()
+            && statement.own_nodes().filter(is_holder).any(is_use)
+    }
+
+    /// Whether each iteration feeds the next, as layers and time steps do.
+    pub fn is_recurrence(&self) -> bool {
+        let is_moved =
+            |value: Syntax| value.walk(|_| true).iter().any(|part| matches!(part.called_name(), Some("to" | "cuda")));
+        let mut in_loop = self.body.statements().into_iter().flat_map(stores);
+        self.store.how == How::Carries || in_loop.any(|store| store.how == How::Carries && !is_moved(store.value))
+    }
+}
