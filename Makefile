@@ -11,7 +11,7 @@ SOURCES := pyproject.toml Cargo.toml Cargo.lock \
 # Which of tests/requirements/ each Python is tested with.
 requirements-3.10 := oldest
 requirements-3.11 := main
-requirements-3.12 := main
+requirements-3.12 := libraries
 requirements-3.13 := newest
 requirements-3.14 := newest
 
@@ -78,7 +78,7 @@ schema:
 	UPDATE_SCHEMA=1 cargo test -q -p vramlens-protocol --all-features
 
 lock: $(UV)
-	cd tests/requirements && for set in tools:3.12 oldest:3.10 main:3.11 newest:3.13; do \
+	cd tests/requirements && for set in tools:3.12 oldest:3.10 main:3.11 libraries:3.12 newest:3.13; do \
 		$(UV) pip compile -q --no-header --no-annotate --python-version $${set#*:} $${set%:*}.in -o $${set%:*}.txt || exit; done
 
 $(UV):

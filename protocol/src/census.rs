@@ -139,6 +139,8 @@ pub struct Growth {
     pub iterations: u64,
     /// Iterations between those that left none.
     pub gaps: u64,
+    /// Iterations that the same pass has begun since the last of those.
+    pub later_iterations: u64,
     /// Runs of the whole loop that left a block behind.
     pub passes: u64,
     pub bytes: u64,
@@ -156,6 +158,13 @@ pub struct Growth {
     pub stack: Vec<Site>,
     /// The innermost user statements that allocated the blocks, largest first.
     pub allocated_at: Vec<(Site, u64)>,
+}
+
+impl Growth {
+    /// How many later iterations without growth show that it has stopped.
+    pub fn quiet_spell(&self) -> u64 {
+        ((self.iterations + self.gaps) / 2).max(8)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -144,6 +144,7 @@ def builds_a_data_set():
     batches = []
     for _ in range(STEPS):
         batches.append(torch.zeros(256, 1024, device=device))
+    return torch.stack(batches).shape
 
 
 def keeps_losses_whose_graphs_were_used():

@@ -22,8 +22,22 @@ class Kernel:
 
     def start(self, code, cell_id=None, in_history=True):
         content = {"code": code, "silent": False, "store_history": in_history, "allow_stdin": False}
+        content["stop_on_error"] = False
         request = self.client.session.msg("execute_request", content, metadata={"cellId": cell_id} if cell_id else {})
         self.client.shell_channel.send(request)
+        return request["header"]["msg_id"]
+
+    def output(self, code, cell_id=None):
+        """What the code prints, whether or not it raises."""
+        request, printed = self.start(code, cell_id, in_history=bool(cell_id)), ""
+        while self.client.get_shell_msg(timeout=120)["msg_type"] != "execute_reply":
+            pass
+        while True:
+            message = self.client.get_iopub_msg(timeout=120)
+            if message["parent_header"].get("msg_id") == request:
+                printed += message["content"].get("text", "")
+                if message["content"].get("execution_state") == "idle":
+                    return printed
 
     def finish(self):
         reply = self.client.get_shell_msg(timeout=120)

@@ -125,8 +125,11 @@ impl Activation {
 
     fn begin_pass(&self, book: &mut Book, header: StatementId, repeats: Repeats, callers: StackId) -> Arc<Lap> {
         let (site, inside_model) = (book.sources.statement(header).site, self.frame.inside_model);
-        let outer = self.lap.clone();
-        Lap::first(Pass { serial: book.serial(), header, site, repeats, inside_model, callers, outer }, book.work)
+        let (outer, latest) = (self.lap.clone(), 0.into());
+        Lap::first(
+            Pass { serial: book.serial(), header, site, repeats, inside_model, callers, outer, latest },
+            book.work,
+        )
     }
 
     fn follow_loops(&mut self, book: &mut Book, looped: bool) {

@@ -18,6 +18,14 @@ pub const LARGE_BLOCK: u64 = 256 << 10;
 /// Smaller blocks are not worth following from one iteration to the next.
 const MIDDLING_BLOCK: u64 = 16 << 10;
 
+/// What came of searching the whole heap for a block's holder.
+#[derive(Clone, Copy)]
+pub enum Sought {
+    Never,
+    Found,
+    InVain,
+}
+
 pub struct Block {
     pub size: u64,
     pub device: Device,
@@ -28,7 +36,7 @@ pub struct Block {
     pub steps: u64,
     pub phase: Phase,
     pub maker: Option<Arc<Maker>>,
-    pub was_sought: bool,
+    pub sought: Sought,
     lap: Option<Arc<Lap>>,
 }
 
@@ -72,13 +80,13 @@ impl Ledger {
             self.note_climb(thread, seen, device, size);
         }
         let (steps, phase, maker) = (self.book.work.steps(), seen.phase, seen.maker.clone());
-        let block = Block { size, device, stack, thread, event, steps, phase, maker, was_sought: false, lap };
+        let block = Block { size, device, stack, thread, event, steps, phase, maker, sought: Sought::Never, lap };
         if self.matters(device) {
             self.second_thoughts.note_allocation(&block, self.operation(thread, seen), self.book.revision);
         }
         self.insert(address, block);
         self.book.events += 1;
-        self.floor_has_risen || in_loop && self.matters(device) && self.book.stacks.all[stack].has_grown()
+        self.is_census_due || in_loop && self.matters(device) && self.book.stacks.all[stack].has_grown()
     }
 
     fn note_climb(&mut self, thread: ThreadId, seen: &Sighting, device: Device, size: u64) {
@@ -99,12 +107,10 @@ impl Ledger {
     /// Counts a block that is older than the probe.
     pub fn adopt(&mut self, device: Device, address: usize, size: u64) {
         if !self.blocks.contains_key(&address) {
-            let (event, steps, phase, maker, was_sought, lap) = (self.book.events, 0, Phase::Other, None, false, None);
+            let (event, steps, phase, maker, sought, lap) =
+                (self.book.events, 0, Phase::Other, None, Sought::Never, None);
             let thread = ThreadId::MAX;
-            self.insert(
-                address,
-                Block { size, device, stack: EMPTY, thread, event, steps, phase, maker, was_sought, lap },
-            );
+            self.insert(address, Block { size, device, stack: EMPTY, thread, event, steps, phase, maker, sought, lap });
             self.book.events += 1;
         }
     }

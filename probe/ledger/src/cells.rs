@@ -32,6 +32,7 @@ impl Ledger {
             inside_model: false,
             callers: EMPTY,
             outer: None,
+            latest: 0.into(),
         };
         let index = previous.map_or(0, |lap| lap.index + 1);
         let lap = Arc::new(Lap { pass: Arc::new(pass), index, work_before: self.book.work });

@@ -7,7 +7,7 @@ use vramlens_protocol::census::{Growth, Kept, Loop, Repeats};
 use vramlens_protocol::probe::Device;
 
 use crate::Ledger;
-use crate::blocks::Block;
+use crate::blocks::{Block, LARGE_BLOCK};
 use crate::laps::Lap;
 use crate::swelling::Sample;
 
@@ -76,6 +76,7 @@ impl Ledger {
             per_iteration: kept[kept.len() / 2],
             allocated_at: self.allocating_lines(in_loop.blocks),
             in_loop: self.describe(all[all.len() - 1].lap),
+            later_iterations: all[all.len() - 1].lap.later_laps(),
             ..self.between(all[0].largest, longest[0].lap, longest[longest.len() - 1].lap)
         })
     }
@@ -105,7 +106,8 @@ impl Ledger {
                 }
             })
         };
-        (bytes * 3 >= last.bytes).then(|| last.lap.outwards().filter_map(in_loop).collect())
+        (bytes * 3 >= last.bytes && grown >= LARGE_BLOCK as f64)
+            .then(|| last.lap.outwards().filter_map(in_loop).collect())
     }
 
     /// The growth of one block, with what the program did from one iteration to another.
@@ -116,6 +118,7 @@ impl Ledger {
             first_block: block.event,
             iterations: 1,
             gaps: 0,
+            later_iterations: last.later_laps(),
             passes: 1,
             bytes: block.size,
             per_iteration: Kept::default(),

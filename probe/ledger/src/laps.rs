@@ -1,6 +1,7 @@
 //! Iterations. Blocks point at the one they were allocated in, so the record lasts only as long as they do.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use vramlens_protocol::census::Repeats;
 use vramlens_protocol::probe::Site;
@@ -18,6 +19,8 @@ pub struct Pass {
     pub inside_model: bool,
     pub callers: StackId,
     pub outer: Option<Arc<Lap>>,
+    /// The index of its latest iteration.
+    pub latest: AtomicU64,
 }
 
 impl Pass {
@@ -53,7 +56,13 @@ impl Lap {
     }
 
     pub fn next(&self, work_before: Work) -> Arc<Lap> {
+        self.pass.latest.store(self.index + 1, Ordering::Relaxed);
         Arc::new(Lap { pass: self.pass.clone(), index: self.index + 1, work_before })
+    }
+
+    /// How many iterations of its pass have begun since.
+    pub fn later_laps(&self) -> u64 {
+        self.pass.latest.load(Ordering::Relaxed).saturating_sub(self.index)
     }
 
     /// Unique, and in the order of time within one loop.

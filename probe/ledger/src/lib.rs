@@ -39,7 +39,6 @@ use crate::pace::Pace;
 use crate::second_thoughts::SecondThoughts;
 pub use crate::sources::{LineTable, StatementId};
 use crate::survey::Floor;
-pub use crate::survey::NOTABLE_BYTES;
 pub use crate::track::Frame;
 use crate::track::Track;
 use crate::updates::{Censuses, Positions};
@@ -88,7 +87,7 @@ pub struct Ledger {
     cell_laps: FxHashMap<SourceId, Arc<Lap>>,
     numbered_cells: BTreeMap<u64, SourceId>,
     floor: Floor,
-    floor_has_risen: bool,
+    is_census_due: bool,
     second_thoughts: SecondThoughts,
     positions: Positions,
     censuses: Censuses,
@@ -141,7 +140,7 @@ impl Ledger {
 
     fn note_step(&mut self) {
         let level = self.level();
-        self.floor_has_risen |= self.floor.has_risen(level);
+        self.is_census_due |= self.floor.has_risen(level) || self.second_thoughts.wants_another_look();
     }
 
     /// Returns whether this statement's line events are still wanted.

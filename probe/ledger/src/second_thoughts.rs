@@ -1,10 +1,14 @@
 //! Watches what follows a census for signs that it was not what it seemed.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
 use rustc_hash::FxHashMap;
 use vramlens_protocol::census::Withdrawal;
 use vramlens_protocol::probe::Site;
 
 use crate::blocks::Block;
+use crate::laps::Pass;
 use crate::stacks::StackId;
 use crate::updates::Recent;
 
@@ -20,12 +24,18 @@ pub struct SecondThoughts {
     /// Those that were freed, with the stack and pass that would show their loop going on.
     released: Vec<(StackId, u64, Withdrawal)>,
     failed: Vec<(Operation, u64)>,
+    /// Passes, each with the index of the iteration in which another census is due.
+    pub second_looks: Vec<(Arc<Pass>, u64)>,
     pub withdrawals: Recent<Withdrawal, 256>,
 }
 
 impl SecondThoughts {
     pub fn watch(&mut self, first_blocks: FxHashMap<u64, Vec<Site>>) {
         self.watched.extend(first_blocks);
+    }
+
+    pub fn wants_another_look(&self) -> bool {
+        self.second_looks.iter().any(|(pass, due)| pass.latest.load(Ordering::Relaxed) >= *due)
     }
 
     pub fn note_failure(&mut self, operation: Operation, block: u64) {

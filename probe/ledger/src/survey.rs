@@ -5,17 +5,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use vramlens_protocol::census::{Census, Holding, Kept, Link, Role};
+use vramlens_protocol::census::{Census, Growth, Holding, Kept, Link, Role};
 use vramlens_protocol::host::now;
 use vramlens_protocol::peaks::Phase;
 use vramlens_protocol::probe::{Device, Site};
 
-use crate::blocks::Block;
+use crate::blocks::{Block, Sought};
+use crate::laps::Pass;
 use crate::{Ledger, Reached};
 
 const MOST_ALLOCATING_LINES: usize = 5;
 /// Less than this is not worth a census of its own, nor a search of the whole heap.
-pub const NOTABLE_BYTES: u64 = 8 << 20;
+const NOTABLE_BYTES: u64 = 8 << 20;
 /// Memory that outlasts this many calls of a model and backward passes belongs to no one step.
 const LASTING_STEPS: usize = 6;
 
@@ -38,9 +39,9 @@ impl Floor {
 }
 
 impl Ledger {
-    /// Whether some stack has more alive than the last census explained, or the floor has risen.
+    /// Whether some stack has more alive than the last census explained, or a census is due for another reason.
     pub fn has_growth(&self) -> bool {
-        self.floor_has_risen || self.book.stacks.all[1..].iter().any(|stack| stack.has_unexplained())
+        self.is_census_due || self.book.stacks.all[1..].iter().any(|stack| stack.has_unexplained())
     }
 
     /// The bytes in the tensors that matter: those on GPUs if there are any.
@@ -64,17 +65,22 @@ impl Ledger {
         self.blocks().filter(|(address, ..)| !found.contains(address)).map(|(address, ..)| (address, 0)).collect()
     }
 
-    /// Whether enough of these blocks have lasted, with no search for their holder having failed yet.
+    /// Whether enough of these blocks have lasted. What a search has found is looked at again only at rest.
     pub fn are_worth_seeking(&self, strays: &Reached, is_at_rest: bool) -> bool {
-        let has_lasted = |block: &&Block| is_at_rest || block.steps + 4 <= self.book.work.steps();
-        let blocks = strays.keys().filter_map(|address| self.blocks.get(address)).filter(has_lasted);
-        blocks.filter(|block| !block.was_sought).map(|block| block.size).sum::<u64>() >= NOTABLE_BYTES
+        let is_due = |block: &&Block| match block.sought {
+            Sought::Never => is_at_rest || block.steps + 4 <= self.book.work.steps(),
+            Sought::Found => is_at_rest,
+            Sought::InVain => false,
+        };
+        let blocks = strays.keys().filter_map(|address| self.blocks.get(address));
+        blocks.filter(is_due).map(|block| block.size).sum::<u64>() >= NOTABLE_BYTES
     }
 
-    /// Notes that no Python object leads to these blocks, as with cuBLAS's workspaces.
-    pub fn mark_sought(&mut self, strays: &Reached) {
+    /// `hopeless` are the strays that no Python object leads to, such as cuBLAS's workspaces.
+    pub fn mark_sought(&mut self, strays: &Reached, hopeless: &Reached) {
         for address in strays.keys() {
-            self.blocks.get_mut(address).into_iter().for_each(|block| block.was_sought = true);
+            let sought = if hopeless.contains_key(address) { Sought::InVain } else { Sought::Found };
+            self.blocks.get_mut(address).into_iter().for_each(|block| block.sought = sought);
         }
     }
 
@@ -114,16 +120,30 @@ impl Ledger {
         lines
     }
 
+    /// For each large growth that is still going, the iteration by which it would be seen to have stopped.
+    fn second_looks(&self, census: &Census) -> Vec<(Arc<Pass>, u64)> {
+        let all = census.holders.iter().flat_map(|holder| &holder.growth);
+        let going =
+            all.filter(|growth| growth.bytes >= NOTABLE_BYTES && growth.later_iterations < growth.quiet_spell());
+        let look = |growth: &Growth| {
+            let block = self.blocks.values().find(|block| block.event == growth.first_block)?;
+            let lap = block.laps().find(|lap| lap.pass.site == growth.in_loop.site)?;
+            Some((lap.pass.clone(), lap.index + lap.later_laps() + growth.quiet_spell() + 1))
+        };
+        going.filter_map(look).collect()
+    }
+
     /// Publishes a census, and watches the first block of each growth to see whether it is let go.
     pub fn add_census(&mut self, census: Census) -> Arc<Census> {
         self.book.stacks.mark_explained();
-        self.floor_has_risen = false;
+        self.is_census_due = false;
         let mut watched = FxHashMap::<u64, Vec<Site>>::default();
         let lasting = census.holders.iter().filter(|holder| !holder.route.passes(Link::Cycle));
         for growth in lasting.flat_map(|holder| &holder.growth).filter(|growth| !growth.swells) {
             watched.entry(growth.first_block).or_default().push(growth.in_loop.site);
         }
         self.second_thoughts.watch(watched);
+        self.second_thoughts.second_looks = self.second_looks(&census);
         let census = Arc::new(Census { time: now(), cell: self.cell, held: self.held(), ..census });
         self.censuses.push(self.book.revision, census.clone());
         census

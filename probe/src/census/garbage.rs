@@ -17,14 +17,27 @@ use super::members::{for_each_referent, reference_count};
 use super::names;
 use crate::torch::imported;
 
+/// With more young objects than this, the collector has been switched off.
+const MOST_YOUNG: usize = 50_000;
+
 /// Every object that the collector tracks.
 pub fn all_objects(py: Python<'_>) -> PyResult<Bound<'_, PyList>> {
     let Some(gc) = imported(py, "gc")? else { return Ok(PyList::empty(py)) };
     Ok(gc.call_method0("get_objects")?.cast_into()?)
 }
 
-/// Adds a root for each cycle among the objects that the walk has not reached, and for each tensor that C code holds.
-pub fn walk<'py>(heap: &mut Heap<'py>, all: Bound<'py, PyList>, deadline: u64) -> bool {
+/// Those that have been through one collection at most. Most garbage is among them.
+pub fn young_objects(py: Python<'_>) -> PyResult<Bound<'_, PyList>> {
+    let Some(gc) = imported(py, "gc")? else { return Ok(PyList::empty(py)) };
+    let young =
+        gc.call_method1("get_objects", (0,))?.add(gc.call_method1("get_objects", (1,))?)?.cast_into::<PyList>()?;
+    Ok(if young.len() > MOST_YOUNG { PyList::empty(py) } else { young })
+}
+
+/// Adds a root for each cycle of garbage among those objects that the walk has not reached.
+///
+/// Returns the tensors among them that something else holds; `None` once the time is up.
+pub fn walk<'py>(heap: &mut Heap<'py>, all: Bound<'py, PyList>, deadline: u64) -> Option<Vec<Object<'py>>> {
     let mut rest = DiGraph::<Object<'py>, ()>::new();
     let mut indices = FxHashMap::default();
     for object in all.iter().filter(|object| heap.find(object).is_none()) {
@@ -56,14 +69,11 @@ pub fn walk<'py>(heap: &mut Heap<'py>, all: Bound<'py, PyList>, deadline: u64) -
             let (name, site) = names::of_object(heap, start);
             add_root(heap, start, Route { path: vec![name], through: vec![Link::Cycle], site });
             if !heap.walk(deadline) {
-                return false;
+                return None;
             }
         }
     }
-    for tensor in tensors.into_iter().filter(|tensor| alive.contains(tensor)) {
-        add_root(heap, &rest[tensor], Route::default());
-    }
-    true
+    Some(tensors.into_iter().filter(|tensor| alive.contains(tensor)).map(|tensor| rest[tensor].clone()).collect())
 }
 
 fn spread<S>(
@@ -75,7 +85,7 @@ fn spread<S>(
     std::iter::from_fn(|| next(&mut search)).collect()
 }
 
-fn add_root<'py>(heap: &mut Heap<'py>, object: &Object<'py>, route: Route) {
+pub fn add_root<'py>(heap: &mut Heap<'py>, object: &Object<'py>, route: Route) {
     heap.add_root(object, |node| Root { node, route, tier: Tier::Elsewhere, numbers: Rc::default() });
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyList};
 use rustc_hash::{FxHashMap, FxHashSet};
 use vramlens_ledger::Reached;
 use vramlens_protocol::census::{Growth, Holder, Link, Route};
@@ -114,8 +114,9 @@ impl<'a, 'py> Search<'a, '_, 'py> {
             unexplained.retain(|outer| !inner.iter().any(|inner| accounts_for(inner, outer)));
         }
         above.pop();
-        let is_link =
-            above.last().is_some_and(|&(_, outer)| outer == most + 1) && !class.is_container() && !class.is_tensor();
+        let is_link = above.last().is_some_and(|&(_, outer)| outer == most + 1)
+            && (children.len() as u64) * 2 < most
+            && !class.is_tensor();
         if found.len() == first_found && is_link {
             return Some(Vec::new());
         }
@@ -229,6 +230,9 @@ impl<'a, 'py> Search<'a, '_, 'py> {
 
     fn limit(&self, node: NodeId) -> Option<u64> {
         let (object, classes) = (&self.heap.nodes[node].object, &self.heap.classes);
+        if let Some(parameters) = self.parameters_of_state(node) {
+            return Some(parameters);
+        }
         if self.heap.nodes[node].class != Class::Cache {
             return classes.native_attribute(object, "maxlen")?.extract().ok();
         }
@@ -236,6 +240,18 @@ impl<'a, 'py> Search<'a, '_, 'py> {
         let parameters = instance_dict(object)?.get_item("cache_parameters").ok()??;
         let cells = classes.native_attribute(&parameters, "__closure__")?;
         cells.get_item(0).ok()?.getattr("cell_contents").ok()?.extract().ok()
+    }
+
+    /// An optimizer's `state` has at most an entry for each of its parameters.
+    fn parameters_of_state(&self, node: NodeId) -> Option<u64> {
+        let mut above = self.heap.ancestry(node).take(3).map(|above| &self.heap.nodes[above]);
+        let own = instance_dict(&above.find(|above| above.class == Class::Optimizer)?.object)?;
+        own.get_item("state").ok()?.filter(|state| state.is(&self.heap.nodes[node].object))?;
+        let groups = own.get_item("param_groups").ok()??.cast_into::<PyList>().ok()?;
+        let count = |group: Bound<'py, PyAny>| {
+            self.heap.classes.length(&group.cast::<PyDict>().ok()?.get_item("params").ok()??)
+        };
+        Some(groups.iter().filter_map(count).sum::<usize>() as u64)
     }
 
     /// Each iteration leaves a cycle of its own, so those of one name are taken together.

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyInt};
 use vramlens_protocol::census::{Link, Route};
@@ -62,7 +63,7 @@ impl<'py> Roots<'py> {
             heap.fences.insert(dict.as_ptr().addr());
             // `multiprocessing` gives the main module a second name.
             let is_main = main.as_ref().is_some_and(|main| main.is(&dict));
-            let file = dict.get_item("__file__")?.as_ref().and_then(text).filter(|_| !is_main);
+            let file = dict.get_item(intern!(py, "__file__"))?.as_ref().and_then(text).filter(|_| !is_main);
             if file.is_some_and(|file| state::with(|probe| probe.codes.is_users(&file)) == Some(true)) {
                 heap.user_modules.insert(name.clone());
                 namespaces.retain(|namespace| !namespace.is(&dict));

@@ -1,12 +1,17 @@
 //! One census, from the walk to its results.
 
+use std::collections::BTreeMap;
+
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use rustc_hash::FxHashSet;
 use vramlens_ledger::Reached;
-use vramlens_protocol::census::{Holder, Link};
+use vramlens_protocol::census::{Holder, Link, Repeats, Route};
 use vramlens_protocol::host::now;
+use vramlens_protocol::probe::Site;
 
+use super::Object;
+use super::allowance::SEARCHING;
 use super::bearing::Bearing;
 use super::garbage;
 use super::graph::Graphs;
@@ -20,7 +25,7 @@ use crate::state;
 /// How long a census may spend on the user's objects, on graphs, and on the rest of the heap.
 const WALK_MICROSECONDS: u64 = 100_000;
 const GRAPH_MICROSECONDS: u64 = 250_000;
-const HEAP_MICROSECONDS: u64 = 1_000_000;
+const HEAP_MICROSECONDS: u64 = 2_000_000;
 /// Growth with no holder among the variables is worth searching the heap for from this size and length.
 const STRAY_BYTES: u64 = 2 << 20;
 const STRAY_ITERATIONS: u64 = 5;
@@ -30,13 +35,21 @@ pub struct Plan<'a, 'py> {
     pub namespace: Option<&'a Bound<'py, PyDict>>,
     /// The engine's threads free saved tensors as they go.
     pub is_in_backward: bool,
-    /// The growth without a holder that the last search of the heap was for.
-    pub searched_bytes: &'a mut u64,
+    /// For each loop, the growth without a holder that the heap was last searched for.
+    pub searched: &'a mut BTreeMap<Site, u64>,
 }
 
 pub struct Survey {
     pub holders: Vec<Holder>,
     pub division: Option<Division>,
+    pub search_microseconds: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Sought {
+    /// The list or sum that a comprehension is building has no name yet, so there is none to look for.
+    Unfinished,
+    Anything,
 }
 
 pub fn survey<'py>(py: Python<'py>, mut plan: Plan<'_, 'py>) -> PyResult<Survey> {
@@ -45,22 +58,33 @@ pub fn survey<'py>(py: Python<'py>, mut plan: Plan<'_, 'py>) -> PyResult<Survey>
     let mut roots = Roots::gather(py, &mut heap, plan.namespace)?;
     let mut is_whole = roots.walk_variables(&mut heap, now() + WALK_MICROSECONDS);
     let mut graphs = Graphs::new(&tensors, plan.is_in_backward, now() + GRAPH_MICROSECONDS);
-    let mut unheld = None;
-    if let Some(strays) = strays(&heap, &mut graphs, false).filter(|strays| is_whole && plan.wants_search(strays)) {
+    let (mut unheld, mut search_microseconds) = (None, 0);
+    if let Some(strays) = strays(&heap, &mut graphs, false).filter(|_| is_whole)
+        && let Some(sought) = plan.sought(&strays)
+    {
         let start = now();
-        is_whole = search_heap(py, &mut heap, &roots, &graphs, &strays)?;
-        graphs.deadline += now() - start;
-        unheld = self::strays(&heap, &mut graphs, false).filter(|_| is_whole);
-        let sought = self::strays(&heap, &mut graphs, true).filter(|_| is_whole);
-        state::with(|probe| probe.ledger.mark_sought(&sought.unwrap_or_default()));
+        graphs.deadline = start + HEAP_MICROSECONDS;
+        garbage::walk(&mut heap, garbage::young_objects(py)?, graphs.deadline);
+        let left = self::strays(&heap, &mut graphs, false).unwrap_or_default();
+        let mut hopeless = None;
+        if left.len() * 2 > strays.len() {
+            is_whole = search_heap(py, &mut heap, &roots, &graphs, &left, sought)?;
+            graphs.deadline = now() + GRAPH_MICROSECONDS;
+            unheld = self::strays(&heap, &mut graphs, false).filter(|_| is_whole);
+            hopeless = self::strays(&heap, &mut graphs, true).filter(|_| is_whole);
+        }
+        state::with(|probe| probe.ledger.mark_sought(&strays, &hopeless.unwrap_or_default()));
+        (graphs.deadline, search_microseconds) = (now() + GRAPH_MICROSECONDS, now() - start);
     }
     graphs.note(&heap);
     let bearing = heap.tensors.iter().copied().filter(|&tensor| graphs.facts(tensor).holds_memory()).collect();
     let bearing = Bearing::of(&mut heap, bearing);
     let mut search = Search { heap: &heap, bearing: &bearing, graphs: &mut graphs };
     let mut holders = if plan.is_in_backward { Vec::new() } else { search.holders(unheld) };
-    holders.retain(|holder| !holder.route.passes(Link::History));
-    Ok(Survey { holders, division: is_whole.then(|| divide(&heap, &bearing, &mut graphs)).flatten() })
+    // These only keep what is over and done with.
+    holders.retain(|holder| !holder.route.passes(Link::History) && !holder.route.passes(Link::LastError));
+    let division = is_whole.then(|| divide(&heap, &bearing, &mut graphs)).flatten();
+    Ok(Survey { holders, division, search_microseconds })
 }
 
 /// The blocks that no tensor found so far leads to; tensors that only C code holds count if `by_any`.
@@ -74,22 +98,27 @@ fn strays<'py>(heap: &Heap<'py>, graphs: &mut Graphs<'_, 'py>, by_any: bool) -> 
 }
 
 impl Plan<'_, '_> {
-    fn wants_search(&mut self, strays: &Reached) -> bool {
+    fn sought(&mut self, strays: &Reached) -> Option<Sought> {
         let is_at_rest = self.namespace.is_some();
         let (growth, have_lasted) =
             state::with(|probe| (probe.ledger.growth(strays), probe.ledger.are_worth_seeking(strays, is_at_rest)))
                 .unwrap_or_default();
-        let long = growth.iter().filter(|growth| growth.iterations >= STRAY_ITERATIONS);
-        let bytes = long.map(|growth| growth.bytes).max().filter(|&bytes| bytes >= STRAY_BYTES);
-        let is_wanted = match bytes {
-            _ if self.is_in_backward => false,
-            Some(bytes) => is_at_rest || bytes >= *self.searched_bytes * 2,
-            None => have_lasted,
-        };
-        if is_wanted || is_at_rest {
-            *self.searched_bytes = bytes.filter(|_| !is_at_rest).unwrap_or(0);
+        let long = growth.iter().filter(|growth| growth.iterations >= STRAY_ITERATIONS && growth.bytes >= STRAY_BYTES);
+        let searched = std::mem::take(self.searched);
+        let mut sought = None;
+        for growth in long {
+            let before = searched.get(&growth.in_loop.site).copied().unwrap_or(0).min(growth.bytes);
+            let is_due = growth.bytes >= before * 2 || is_at_rest && growth.bytes > before;
+            self.searched.insert(growth.in_loop.site, if is_due { growth.bytes } else { before });
+            let is_unfinished = growth.in_loop.repeats == Repeats::Expression && growth.passes == 1 && !is_at_rest;
+            if is_due && sought != Some(Sought::Anything) {
+                sought = Some(if is_unfinished { Sought::Unfinished } else { Sought::Anything });
+            }
         }
-        is_wanted
+        let is_allowed = !self.is_in_backward && (is_at_rest || SEARCHING.is_left());
+        sought
+            .or((have_lasted && (is_at_rest || self.searched.is_empty())).then_some(Sought::Anything))
+            .filter(|_| is_allowed)
     }
 }
 
@@ -100,11 +129,22 @@ fn search_heap<'py>(
     roots: &Roots<'py>,
     graphs: &Graphs<'_, 'py>,
     strays: &Reached,
+    sought: Sought,
 ) -> PyResult<bool> {
-    let (all, deadline) = (garbage::all_objects(py)?, now() + HEAP_MICROSECONDS);
+    let (all, deadline) = (garbage::all_objects(py)?, graphs.deadline);
     // Listing objects is far cheaper than walking them, and there may be no tensor to find.
-    let has_stray_tensor = all.iter().any(|object| {
-        heap.classes.of(&object).is_tensor() && heap.find(&object).is_none() && graphs.may_lead_to(&object, strays)
-    });
-    Ok(!has_stray_tensor || roots.walk_libraries(heap, deadline) && garbage::walk(heap, all, deadline))
+    let mut is_stray = |object: &Object<'py>| {
+        heap.classes.of(object).is_tensor() && heap.find(object).is_none() && graphs.may_lead_to(object, strays)
+    };
+    let mut unnamed: Vec<_> = all.iter().filter(|object| is_stray(object)).collect();
+    if sought == Sought::Anything && !unnamed.is_empty() {
+        // Garbage is told by its reference counts.
+        unnamed.clear();
+        match roots.walk_libraries(heap, deadline).then(|| garbage::walk(heap, all, deadline)).flatten() {
+            Some(held_by_c) => unnamed = held_by_c,
+            None => return Ok(false),
+        }
+    }
+    unnamed.iter().for_each(|tensor| garbage::add_root(heap, tensor, Route::default()));
+    Ok(true)
 }

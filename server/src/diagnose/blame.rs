@@ -88,8 +88,20 @@ impl<'a> Search<'a, '_> {
         let holder = self.holder;
         let naming = |store: &Store| self.paths().find(|(_, path)| names_holder(store, path)).map(|(typed, _)| typed);
         let mut all: Vec<Store> = self.program.statements().flat_map(stores).collect();
-        all.extend(self.loops.iter().filter(|_| holder.has_graph).flat_map(|(_, body)| carried_stores(*body)));
+        if holder.entries.is_none() || holder.has_graph {
+            all.extend(self.loops.iter().flat_map(|(_, body)| carried_stores(*body)));
+            // From one call to the next, only attributes carry a value.
+            let methods = self.program.statements().filter(|statement| statement.is_function());
+            all.extend(methods.flat_map(carried_stores).filter(|store| store.target.0.len() > 1));
+        }
         all.retain(|store| naming(store).is_some());
+        // Of namesakes, the one in code that was running, or that the loop's function defines.
+        let is_near = |store: &Store<'a>, &(growth, body): &(&Growth, Syntax<'a>)| {
+            let mut running = growth.stack.iter().filter_map(|&site| self.program.statement(site));
+            body.scope().is_function() && body.scope().contains(store.statement)
+                || running.any(|statement| statement.scope() == store.statement.scope())
+        };
+        all.sort_by_cached_key(|store| !self.loops.iter().any(|in_loop| is_near(store, in_loop)));
 
         let written_in_loop = |store: &Store<'a>, _: &Growth, body: Syntax<'a>| body.contains(store.statement);
         // A function adds at least one entry in each iteration of the loop that calls it.
@@ -282,11 +294,12 @@ fn may_be_called(store: &Store, body: Syntax) -> bool {
 
 /// Whether the statement could have made the holder grow in the way measured.
 fn explains(store: &Store, holder: &Holder, growth: &Growth, body: Syntax) -> bool {
-    let joins = || {
-        store.value.walk(|_| true).into_iter().filter_map(Syntax::called_name).any(|name| JOINING_CALLS.contains(&name))
-    };
     if growth.swells {
-        return store.how == How::Carries && joins();
+        let allocating = growth.stack.last().filter(|site| site.source == store.statement.module.id);
+        let allocating = allocating.and_then(|site| store.statement.module.statement(site.line));
+        let mut called =
+            allocating.into_iter().chain([store.statement]).flat_map(Syntax::own_nodes).filter_map(Syntax::called_name);
+        return store.how == How::Carries && called.any(|name| JOINING_CALLS.contains(&name));
     }
     let is_one_tensor = holder.entries.is_none();
     // Writing into a tensor adds to its graph.

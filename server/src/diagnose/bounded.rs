@@ -3,7 +3,8 @@
 use vramlens_protocol::report::{Kind, Related};
 
 use super::fixes;
-use super::growth::Verdict;
+use super::growth::{Verdict, has_levelled_off};
+use super::limits::PER_PARAMETER;
 use super::wording::{allocating_lines, measured};
 use crate::finding::Finding;
 use crate::present::size::size;
@@ -25,10 +26,13 @@ pub fn finding(verdict: &Verdict) -> Finding {
     let unit = if growth.swells { "" } else { " entries" };
     let cap = match limit.and_then(|limit| limit.setting.as_ref()) {
         Some((name, most)) if name.is_empty() => format!("the code cuts it to {most}{unit}"),
+        Some((name, most)) if name == PER_PARAMETER => format!("it has one entry for each of {most} parameters"),
         Some((name, most)) => format!("`{name}` limits it to {most}{unit}"),
-        None => "the code limits its length".to_owned(),
+        None if limit.is_some() => "the code limits its length".to_owned(),
+        None => format!("the {} iterations since have added nothing", growth.later_iterations),
     };
     let end = match level(verdict) {
+        _ if has_levelled_off(growth) => "It has levelled off there".to_owned(),
         Some(level) if level > verdict.bytes => format!("It will level off at about {}", size(level)),
         Some(level) => format!("It has levelled off at {}", size(level)),
         None => "It will level off".to_owned(),

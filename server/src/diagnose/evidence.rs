@@ -54,10 +54,12 @@ impl Evidence {
                 (holder.route.path.concat(), holder.growth.iter().map(|growth| growth.in_loop.site).collect());
             let runs = self.sightings.entry(identity).or_default();
             // What an earlier cell left is that cell's doing, and goes when that cell runs again.
-            let is_leftover = runs.values().any(|known| known.bytes() >= sighted.bytes());
-            let is_new_run =
-                !runs.contains_key(&census.cell) && runs.values().all(|known| !shares_memory(known, holder));
-            if !is_leftover || is_new_run {
+            let is_leftover = |known: &Sighted| known.bytes() >= sighted.bytes() && shares_memory(known, holder);
+            let is_news = match runs.get(&census.cell) {
+                Some(known) => known.bytes() <= sighted.bytes() || has_stopped(holder),
+                None => !runs.values().any(is_leftover),
+            };
+            if is_news {
                 runs.insert(census.cell, sighted);
             }
         }
@@ -110,6 +112,10 @@ impl Evidence {
     pub(super) fn was_consumed(&self, holder: &Holder, in_loop: Site) -> bool {
         self.consumed.contains(&(in_loop, last_name(holder)))
     }
+}
+
+fn has_stopped(holder: &Holder) -> bool {
+    holder.growth.iter().any(|growth| growth.later_iterations >= growth.quiet_spell())
 }
 
 fn shares_memory(known: &Sighted, holder: &Holder) -> bool {

@@ -1,5 +1,6 @@
 //! The remedy for a leak. An edit is offered only where it cures the measured cause and cannot raise.
 
+use vramlens_protocol::census::{Link, Route};
 use vramlens_protocol::peaks::Temporaries;
 use vramlens_protocol::report::Safety;
 
@@ -7,7 +8,7 @@ use super::Case;
 use super::blame::Basis;
 use super::growth::{Cause, Verdict, is_mostly_slack};
 use super::leak::Mechanism;
-use super::pinned::{Pin, Pinned, optimizer_name};
+use super::pinned::{Pin, Pinned};
 use super::wording::{advice, short};
 use crate::finding::{Edit, Fix};
 use crate::syntax::flow::{Gradient, cuts_graph};
@@ -31,22 +32,39 @@ pub fn of_spike(largest: &Temporaries) -> Vec<Fix> {
 }
 
 pub fn of_pinned(_case: &Case, pinned: &Pinned) -> Vec<Fix> {
-    let variables = pinned.variables();
-    let names = variables.iter().map(|route| optimizer_name(route)).collect::<Vec<_>>().join(", ");
+    let first = &pinned.owner.path[0];
+    let is_users = |route: &&Route| ![Link::History, Link::LastError].into_iter().any(|link| route.passes(link));
+    let names: Vec<_> = pinned.variables().into_iter().filter(is_users).map(deletable).collect();
+    let names = names.join(", ");
     advice(match pinned.pin {
-        Pin::History => "Run %vramlens release. End a cell with ; to keep its value out of the history".to_owned(),
-        Pin::LastError => "Run %vramlens release".to_owned(),
-        Pin::Exception => format!("Keep str(error) instead of the exception, or run: del {}", pinned.owner.path[0]),
-        Pin::Cycle => "Run gc.collect()".to_owned(),
-        Pin::OldOptimizer => format!("Make a new optimizer for the new model, or run: del {names}"),
-        Pin::OldScheduler => {
-            format!("Make a new scheduler for the new optimizer, or run: del {}", pinned.owner.path[0])
-        }
-        Pin::Dropped => format!("Let go of {} too", pinned.owner.path[0]),
-        Pin::Checkpoint => format!("Load it with map_location=\"cpu\", or after its last use run: del {names}"),
-        Pin::Graph => format!("Compute it under torch.no_grad(), or run: del {names}"),
-        Pin::View => format!("Keep a copy instead: {}.clone()", pinned.owner),
+        Pin::History => "Run `%vramlens release`. Ending a cell with ; keeps its value out of the history".to_owned(),
+        Pin::LastError => "Run `%vramlens release`".to_owned(),
+        Pin::Exception => format!("Keep str(error) instead of the exception, or run `del {first}`"),
+        Pin::Cycle => "Run `import gc; gc.collect()`".to_owned(),
+        Pin::OldOptimizer => format!("Make a new optimizer for the new model, or run `del {names}`"),
+        Pin::OldScheduler => format!("Make a new scheduler for the new optimizer, or run `del {first}`"),
+        Pin::Dropped if pinned.owner.passes(Link::Cache) => format!("Run `{}.cache_clear()`", pinned.owner),
+        Pin::Dropped => format!("If it is no longer needed, run `del {names}`"),
+        Pin::Generator => format!("Run `{first}.close()`"),
+        Pin::Checkpoint => format!("Load it with map_location=\"cpu\", or after its last use run `del {names}`"),
+        Pin::Graph => format!("Compute it under torch.no_grad(), or run `del {names}`"),
+        Pin::View => format!("Keep a copy instead: run `{0} = {0}.clone()`", pinned.owner),
     })
+}
+
+/// The variable or attribute whose deletion cuts a route.
+fn deletable(route: &Route) -> String {
+    let is_inside = |piece: &&String| {
+        piece.starts_with('.') && ![".param_groups", ".state", ".optimizer"].contains(&piece.as_str())
+    };
+    let is_whole = route.passes(Link::Closure) || route.passes(Link::Generator);
+    route
+        .path
+        .iter()
+        .take(1)
+        .chain(route.path[1..].iter().take_while(is_inside).filter(|_| !is_whole))
+        .cloned()
+        .collect()
 }
 
 pub fn of_leak(_case: &Case, verdict: &Verdict, _others: &[Verdict]) -> Vec<Fix> {

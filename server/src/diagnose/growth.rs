@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 
 use vramlens_protocol::census::{Growth, Kept, Link, Repeats};
+use vramlens_protocol::peaks::Phase;
 use vramlens_protocol::report::Related;
 
 use super::blame::{Basis, Blame, blame, creates_graph, has_true_keyword, piles_up_hooks};
@@ -60,19 +61,22 @@ fn cause(kept: &Kept) -> Cause {
     }
 }
 
-pub fn findings(case: &Case) -> Vec<Finding> {
-    let judge = |sighted| judge(case, sighted, false).or_else(|| judge(case, sighted, true));
+pub fn has_levelled_off(growth: &Growth) -> bool {
+    growth.in_loop.depth == 0 && growth.later_iterations >= growth.quiet_spell()
+}
+
+pub fn findings<'a>(case: &Case<'a>) -> Vec<Finding> {
+    let judge = |sighted: &'a Sighted| {
+        let deepest = sighted.holder().growth.iter().map(|growth| growth.in_loop.depth).max()?;
+        (0..=deepest).rev().map(Some).chain([None]).find_map(|depth| judge(case, sighted, depth))
+    };
     let mut verdicts: Vec<_> = case.evidence.sightings().filter_map(judge).collect();
     verdicts.sort_by_key(|verdict| {
         let blame = &verdict.blame;
         let basis = blame.basis.min(Basis::SomeStore);
-        (
-            !verdict.is_leak,
-            Reverse(basis),
-            blame.name.is_none(),
-            Reverse(verdict.bytes),
-            Reverse(verdict.sighted.census.time),
-        )
+        let is_nameless = blame.name.is_none() || blame.holder.route.passes(Link::Cycle);
+        let earliest = (Reverse(blame.store.statement.module.since), blame.store.statement.line());
+        (!verdict.is_leak, Reverse(basis), is_nameless, earliest, Reverse((verdict.bytes, verdict.sighted.census.time)))
     });
     let mut causes = Vec::<Vec<Verdict>>::new();
     for verdict in verdicts {
@@ -94,6 +98,12 @@ fn is_same_cause(known: &Verdict, other: &Verdict) -> bool {
 
 /// One finding for the verdicts on one cause, the best first.
 fn finding(case: &Case, mut verdicts: Vec<Verdict>) -> Finding {
+    // The latest look says whether it is still growing.
+    let latest = verdicts.iter().map(|verdict| verdict.sighted.census.time).max();
+    let is_latest = |verdict: &&Verdict| Some(verdict.sighted.census.time) == latest;
+    if verdicts.iter().filter(is_latest).all(|verdict| !verdict.is_leak && has_levelled_off(verdict.blame.growth)) {
+        verdicts.retain(|verdict| is_latest(&verdict));
+    }
     let mut main = verdicts.remove(0);
     let (mut counted, mut others) = (vec![main.blame.growth.first_block], Vec::<Verdict>::new());
     for other in verdicts.into_iter().filter(|other| other.is_leak == main.is_leak) {
@@ -124,12 +134,14 @@ fn finding(case: &Case, mut verdicts: Vec<Verdict>) -> Finding {
     finding
 }
 
-fn judge<'a>(case: &Case<'a>, sighted: &'a Sighted, over_reruns: bool) -> Option<Verdict<'a>> {
-    let holder = sighted.holder();
+/// Looks at the loops down to a depth, or with none at the re-runs of cells.
+fn judge<'a>(case: &Case<'a>, sighted: &'a Sighted, depth: Option<u32>) -> Option<Verdict<'a>> {
+    let (holder, over_reruns) = (sighted.holder(), depth.is_none());
     let counts = |growth: &&Growth| {
         let repeats = growth.in_loop.repeats;
         (repeats == Repeats::Cell) == over_reruns
             && (repeats == Repeats::Body && !growth.swells || growth.iterations > growth.passes + 1)
+            && depth.is_none_or(|depth| growth.in_loop.depth <= depth)
             && case.matters(growth.device)
             && growth.bytes >= FEWEST_BYTES
             // The latest iteration may be large, and the others have left only crumbs.
@@ -146,6 +158,9 @@ fn judge<'a>(case: &Case<'a>, sighted: &'a Sighted, over_reruns: bool) -> Option
     let (gradient, limit) = (gradient(case, &blame), blame.limit(case.program));
     let (bytes, rate) = (growth.bytes, growth.per_iteration.total());
     let mut verdict = Verdict { blame, sighted, cause, gradient, limit, is_leak: false, bytes, rate };
+    if verdict.limit.is_none() && has_levelled_off(growth) {
+        return (growth.runs_model || growth.runs_backward).then_some(verdict);
+    }
     if verdict.limit.is_some() {
         let is_needless = cause == Cause::Graph && gradient == Gradient::Unused;
         verdict.is_leak = is_needless && bounded::level(&verdict).is_some_and(|level| level >= MOST_BOUNDED_GRAPHS);
@@ -213,7 +228,11 @@ fn is_leak<'a>(case: &Case<'a>, verdict: &Verdict<'a>, outlives_its_loops: bool)
         (Cause::Tensors, Gradient::Unused) => {
             let is_unwanted =
                 || outlives_its_loops && is_large && !blame.is_ever_read(case.program) && blame.basis > Basis::Call;
-            does_model_work && (lasts || is_unwanted()) && !is_put_to_use(case, blame)
+            // A cell that has not run yet may be the one that reads it.
+            let is_all_known = !case.is_kernel || case.has_ended;
+            let is_unwanted = is_all_known && is_unwanted() && growth.in_loop.repeats != Repeats::Expression;
+            let is_kept = if does_model_work { lasts || is_unwanted } else { lasts && is_unwanted };
+            is_kept && !is_put_to_use(case, blame)
         }
         (_, Gradient::Unknown | Gradient::Needed) => does_model_work && lasts && !blame.is_recurrence(),
     }
@@ -237,20 +256,28 @@ fn is_put_to_use<'a>(case: &Case<'a>, blame: &Blame<'a>) -> bool {
         matches!(node.called_name(), Some("cpu" | "numpy")) || node.text().trim_matches(['"', '\'']) == "cpu"
     };
     // A decoder's past is working state within one text, but not from one text to the next.
-    let is_working_state = !growth.runs_backward && growth.passes < FEWEST_RERUNS && blame.is_read_in_loop();
+    let is_text = |inner: &Growth| {
+        inner.in_loop.repeats == Repeats::Body && inner.passes >= FEWEST_RERUNS && inner.iterations >= inner.passes * 3
+    };
+    let is_keyed = blame.store.key.is_some() || blame.holder.route.passes(Link::Cache);
+    let is_one_text = !is_keyed && !blame.holder.growth.iter().any(is_text);
+    let is_working_state = !growth.runs_backward && is_one_text && blame.is_read_in_loop();
+    let are_first_gradients =
+        growth.phase == Phase::Backward && blame.basis <= Basis::Call && blame.holder.involves(Link::Model);
     let computes = |statement: Syntax| statement.own_nodes().any(|call| call.called_name() == Some("compute"));
     let is_one_epochs_metric = blame.holder.involves(Link::Metric)
         && growth.passes == 1
-        && !(growth.runs_backward && growth.in_loop.repeats == Repeats::Callback)
+        && !growth.runs_backward
         && case.program.statements().any(computes);
     blame.store.value.walk(|_| true).into_iter().any(moves_to_host) && blame.basis > Basis::Call
         || is_working_state
         || is_one_epochs_metric
+        || are_first_gradients
         || blame.is_emptied_by_callback(case.program)
 }
 
 /// Whether a library's own loop joins each batch's output to the earlier ones, as `Trainer.evaluate` can.
 fn is_gathered_by_library(blame: &Blame) -> bool {
     let is_past = blame.holder.route.path.iter().any(|piece| piece.contains("cache") || piece.contains("past"));
-    blame.growth.swells && blame.growth.phase == vramlens_protocol::peaks::Phase::Other && !is_past
+    blame.growth.swells && blame.growth.phase == Phase::Other && !is_past
 }

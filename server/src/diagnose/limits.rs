@@ -13,6 +13,9 @@ const LIBRARY_LIMITS: [&str; 7] =
 /// Methods that run once, so that emptying a holder in them limits nothing.
 const SET_UP: [&str; 6] = ["__init__", "__post_init__", "setup", "reset", "on_fit_start", "on_train_start"];
 
+/// Stands for the name of the limit on an optimizer's state, which no setting changes.
+pub const PER_PARAMETER: &str = "the number of parameters";
+
 pub struct Limit<'a> {
     /// What it is called, and how many entries it allows.
     pub setting: Option<(String, u64)>,
@@ -24,7 +27,13 @@ impl<'a> Blame<'a> {
     pub fn limit(&self, program: &Program<'a>) -> Option<Limit<'a>> {
         let holder = self.holder;
         if let Some(limit) = holder.limit {
-            let name = if holder.route.passes(Link::Cache) { "maxsize" } else { "maxlen" };
+            let name = match &holder.route {
+                route if route.passes(Link::Cache) => "maxsize",
+                route if route.passes(Link::Optimizer) && route.path.last().is_some_and(|last| last == ".state") => {
+                    PER_PARAMETER
+                }
+                _ => "maxlen",
+            };
             return Some(Limit { setting: Some((name.to_owned(), limit)), statement: None });
         }
         let in_loop = self.statements_in_loop(program);
@@ -59,11 +68,14 @@ impl<'a> Blame<'a> {
         })
     }
 
+    fn loop_and_function(&self) -> Vec<Syntax<'a>> {
+        let function = Some(self.store.statement.scope()).filter(|scope| scope.is_function());
+        [self.body].into_iter().chain(function.filter(|_| !self.body.contains(self.store.statement))).collect()
+    }
+
     /// Those of the loop, of the storing function, and of the functions that either calls.
     fn statements_in_loop(&self, program: &Program<'a>) -> Vec<Syntax<'a>> {
-        let function = Some(self.store.statement.scope())
-            .filter(|it| it.is_function() && !self.body.contains(self.store.statement));
-        let direct: Vec<_> = [Some(self.body), function].into_iter().flatten().collect();
+        let direct = self.loop_and_function();
         let called: Vec<_> =
             direct.iter().flat_map(|code| code.walk(|_| true)).filter_map(Syntax::called_name).collect();
         let is_helper = |function: &Syntax| {
@@ -129,9 +141,8 @@ impl<'a> Blame<'a> {
 
     /// Whether the loop works with what it has stored, as a decoder does with its past keys.
     pub fn is_read_in_loop(&self) -> bool {
-        let function = Some(self.store.statement.scope())
-            .filter(|it| it.is_function() && !self.body.contains(self.store.statement));
-        [Some(self.body), function].into_iter().flatten().flat_map(Syntax::statements).any(|it| self.is_read_by(it))
+        let statements = self.loop_and_function().into_iter().flat_map(Syntax::statements);
+        statements.filter(|statement| statement.kind() != "return_statement").any(|it| self.is_read_by(it))
     }
 
     pub fn is_ever_read(&self, program: &Program<'a>) -> bool {
@@ -152,7 +163,7 @@ impl<'a> Blame<'a> {
                     parent.kind(),
                     "comparison_operator" | "global_statement" | "nonlocal_statement" | "if_statement"
                 )
-                && !matches!(member, Some("-1" | "shape" | "size"))
+                && !member.is_some_and(|member| member.starts_with('-') || ["shape", "size"].contains(&member))
                 && !assigned(statement).any(|(left, _)| left.contains(node))
         };
         let is_store = stores(statement).iter().any(|store| store.target.overlaps(&self.store.target));

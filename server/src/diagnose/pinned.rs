@@ -31,6 +31,8 @@ pub enum Pin {
     OldScheduler,
     /// Its variable was deleted, but something else refers to it.
     Dropped,
+    /// Advanced once and left.
+    Generator,
     Checkpoint,
     Graph,
     View,
@@ -118,6 +120,9 @@ fn pin<'a>(case: &Case<'a>, census: &Census, holding: &'a Holding) -> Option<(Pi
             return Some((Pin::OldOptimizer, by(Link::Optimizer)?));
         }
         Role::OptimizerState if holding.owners.iter().all(|owner| has_old_optimizer(case, owner)) => Pin::OldScheduler,
+        _ if all_pass(&[Link::Generator]) && holding.owners.iter().all(|owner| is_only_peeked(case, owner)) => {
+            Pin::Generator
+        }
         Role::Activations if !needs_gradient(case, holding) => Pin::Graph,
         Role::Activations => return None,
         _ if all_pass(&hidden) && was_dropped(case, &allocating) => Pin::Dropped,
@@ -176,6 +181,19 @@ fn has_old_optimizer<'a>(case: &Case<'a>, owner: &'a Route) -> bool {
     };
     owner.path.get(1).is_some_and(|piece| piece == ".optimizer")
         && given.filter(|it| it.text().contains("opt")).any(is_rebound)
+}
+
+/// Whether a generator's variable is used for nothing but a `next` outside any loop.
+fn is_only_peeked(case: &Case, owner: &Route) -> bool {
+    let uses = case.program.statements().flat_map(|statement| statement.own_nodes().map(move |node| (statement, node)));
+    let uses = uses.filter(|(statement, node)| {
+        node.text() == owner.path[0] && !assigned(*statement).any(|(left, _)| left == *node)
+    });
+    let (peeks, others): (Vec<_>, Vec<_>) = uses.partition(|(statement, node)| {
+        let is_next = node.ancestors().nth(1).and_then(Syntax::called_name) == Some("next");
+        is_next && statement.outermost_loop().is_none() && !statement.scope().is_function()
+    });
+    others.is_empty() && !peeks.is_empty()
 }
 
 fn needs_gradient<'a>(case: &Case<'a>, holding: &'a Holding) -> bool {
@@ -293,6 +311,10 @@ fn finding<'a>(case: &Case<'a>, pinned: &Pinned<'a>) -> Finding {
             "deleted-but-held",
             format!("Deleting its variable did not free {amount}, because `{name}` still refers to it."),
         ),
+        Pin::Generator => (
+            "unfinished-generator",
+            format!("A generator keeps its variables until it ends, so `{name}` holds {amount}."),
+        ),
         Pin::Checkpoint => (
             "checkpoint-left-loaded",
             format!("`load_state_dict` copies the values, so `{name}` is a second set of weights: {amount}."),
@@ -324,6 +346,6 @@ fn finding<'a>(case: &Case<'a>, pinned: &Pinned<'a>) -> Finding {
 }
 
 /// The route up to the optimizer itself.
-pub fn optimizer_name(route: &Route) -> String {
+fn optimizer_name(route: &Route) -> String {
     route.path.iter().take_while(|piece| ![".param_groups", ".state"].contains(&piece.as_str())).cloned().collect()
 }

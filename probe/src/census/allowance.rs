@@ -1,0 +1,29 @@
+//! Rations the time that censuses take from a running program.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use vramlens_protocol::host::now;
+
+/// One part in this many of the time is allowed, after a first burst.
+const TIME_SHARE: u64 = 200;
+const BURST_MICROSECONDS: u64 = 2_000_000;
+
+pub struct Allowance {
+    /// When the time taken so far will have been earned.
+    paid_at: AtomicU64,
+}
+
+/// For looking through variables, and for searching the rest of the heap: the second must not starve the first.
+pub static LOOKING: Allowance = Allowance { paid_at: AtomicU64::new(0) };
+pub static SEARCHING: Allowance = Allowance { paid_at: AtomicU64::new(0) };
+
+impl Allowance {
+    pub fn is_left(&self) -> bool {
+        self.paid_at.load(Ordering::Relaxed) <= now() + BURST_MICROSECONDS * TIME_SHARE
+    }
+
+    pub fn spend(&self, microseconds: u64) {
+        let paid_at = self.paid_at.load(Ordering::Relaxed).max(now());
+        self.paid_at.store(paid_at + microseconds * TIME_SHARE, Ordering::Relaxed);
+    }
+}
