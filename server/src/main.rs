@@ -3,9 +3,12 @@
 mod cli;
 mod diagnose;
 mod finding;
+mod fixes;
 mod lsp;
 mod measure;
 mod present;
+mod rules;
+mod settings;
 mod syntax;
 
 use std::process::ExitCode;
@@ -30,6 +33,8 @@ enum Command {
     },
     /// Run a script, notebook or module under the probe, then report
     Run(cli::run::Options),
+    /// Look for leaks in scripts and notebooks without running them
+    Check(cli::check::Options),
     /// Say what can be measured here, and the remedy for what cannot
     Doctor(cli::doctor::Options),
 }
@@ -38,6 +43,7 @@ fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Server { .. } => lsp::serve().map(|()| ExitCode::SUCCESS),
         Command::Run(options) => cli::run::run(options),
+        Command::Check(options) => cli::check::run(options),
         Command::Doctor(options) => cli::doctor::run(options),
     };
     outcome.unwrap_or_else(|error| {

@@ -1,32 +1,28 @@
 //! `vramlens run`.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::OnceLock;
-use std::thread;
+use std::{fs, io, thread};
 
 use anyhow::{Context, Result, ensure};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use vramlens_protocol::probe::{Origin, SourceId};
 
-use super::notebook::{Cell, code_cells};
-use super::python;
+use super::fix::Fixing;
+use super::notebook::{Cell, code_cells, is_notebook};
+use super::output::{self, Format, Output};
+use super::{file, python};
+use crate::finding::Finding;
 use crate::measure::{Hub, Session, lock};
 use crate::present::{report, text};
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    /// Findings and annotated source
-    Text,
-    Json,
-}
+use crate::rules::ignore::is_ignored;
+use crate::settings::{Settings, folder_of};
 
 #[derive(clap::Args)]
 #[command(override_usage = "vramlens run [OPTIONS] TARGET [ARG]...\n       vramlens run [OPTIONS] -m MODULE [ARG]...")]
@@ -36,6 +32,8 @@ pub struct Options {
     /// Write the report here instead of to standard error
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    fixing: Fixing,
     /// The Python to run it with
     #[arg(long, value_name = "PATH")]
     python: Option<PathBuf>,
@@ -57,33 +55,28 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let (command, cells) = command(&options, &python, folder.path())?;
     let target = options.target.first().map(Path::new);
     // Opened first, so that a long run is not lost to a mistyped folder.
-    let mut output = options.output.as_deref().map(|path| open_output(path, target)).transpose()?;
+    let output = options.output.as_deref().map(|path| Output::open(path, target)).transpose()?;
+    let settings = Settings::of_folder(&folder_of(target.unwrap_or(Path::new(".")))?)?;
 
     let hub = Hub::start(|| {});
     hub.open_nvml();
     let status = supervise(command, &hub, &folder.path().join("probe"))
         .with_context(|| format!("cannot run {}", python.display()))?;
-    let session = lock(&hub.sessions).pop().unwrap_or_else(|| {
+    let mut session = lock(&hub.sessions).pop().unwrap_or_else(|| {
         let mut unmeasured = Session::default();
         unmeasured.status.failure = Some("the probe did not start".to_owned());
         unmeasured
     });
+    silence(&mut session, &settings);
 
     let name = |source| source_name(&session, source, target, &cells);
-    let report = report::build(&session, &name, hub.no_nvml());
+    let mut report = report::build(&session, &name, hub.no_nvml());
+    report.notes.extend(options.fixing.after_run(&session, &name));
     let rendered = match options.format {
         Format::Text => text::render(&session, &report, &name),
         Format::Json => serde_json::to_string_pretty(&report)? + "\n",
     };
-    let written = match &mut output {
-        Some(file) => {
-            // Pipes and devices have no length to set.
-            let _ = file.set_len(0);
-            file.write_all(rendered.as_bytes())
-        }
-        None => io::stderr().write_all(rendered.as_bytes()),
-    };
-    written.context("cannot write the report")?;
+    output::write(output, io::stderr(), &rendered)?;
     Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
 }
 
@@ -95,24 +88,25 @@ fn command(options: &Options, python: &Path, folder: &Path) -> Result<(Command, 
     };
     let path = Path::new(target);
     fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
-    if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ipynb")) {
+    if !is_notebook(path) {
         let mut command = python::probed(python)?;
         command.args(&options.target);
         return Ok((command, Vec::new()));
     }
     ensure!(arguments.is_empty(), "a notebook takes no arguments; options for vramlens go before {}", path.display());
-    let (cells, plan) = (code_cells(path)?, folder.join("cells.json"));
+    let (cells, plan) = (code_cells(path, &file::read(path)?)?, folder.join("cells.json"));
     fs::write(&plan, serde_json::to_vec(&cells)?)?;
     let mut command = Command::new(python);
     command.arg(python::bootstrap_folder()?.join("run_notebook.py")).arg(plan).arg(fs::canonicalize(path)?);
     Ok((command, cells))
 }
 
-fn open_output(path: &Path, target: Option<&Path>) -> Result<File> {
-    let is_target =
-        fs::canonicalize(path).is_ok_and(|path| Some(path) == target.and_then(|target| fs::canonicalize(target).ok()));
-    ensure!(!is_target, "--output {} would overwrite the program", path.display());
-    File::options().create(true).append(true).open(path).with_context(|| format!("cannot write {}", path.display()))
+/// Drops the findings that a comment or the settings silence.
+fn silence(session: &mut Session, settings: &Settings) {
+    let modules = &session.modules;
+    session.findings.retain(|Finding { place, rule, .. }| {
+        !modules.get(&place.source).is_some_and(|module| is_ignored(module, place.line, rule, &settings.ignore))
+    });
 }
 
 /// Runs the program to its end, following its probe.

@@ -6,6 +6,11 @@ pub fn mask(cell: &str) -> String {
     let mut continues = false;
     for line in cell.split_inclusive('\n') {
         let code = line.trim_end();
+        if let Some((start, width)) = timed(code).filter(|_| !continues) {
+            let separator = if code[..start].trim().is_empty() { "_();" } else { "" };
+            masked.extend([&code[..start], &format!("{separator:width$}"), &line[start + width..]]);
+            continue;
+        }
         match if continues { Some((0, "")) } else { command_start(code).map(|start| (start, "_()")) } {
             Some((start, call)) => {
                 let width = code.len() - start;
@@ -17,6 +22,12 @@ pub fn mask(cell: &str) -> String {
         }
     }
     masked
+}
+
+/// Where `%time` is, and its width. What follows it is Python, and may use what a fix would change.
+fn timed(line: &str) -> Option<(usize, usize)> {
+    let start = command_start(line)?;
+    line[start..].starts_with("%time ").then_some((start, "%time ".len()))
 }
 
 fn command_start(line: &str) -> Option<usize> {
@@ -34,5 +45,10 @@ mod tests {
     fn commands_become_calls_and_operators_stay() {
         let cell = "%%time\r\nif x:\n  !é \\\n   b\nf = !ls\ny = (a\n  % b\n  != c)";
         assert_eq!(super::mask(cell), "_()   \r\nif x:\n  _()  \n    \nf = _()\ny = (a\n  % b\n  != c)");
+    }
+
+    #[test]
+    fn timed_code_stays() {
+        assert_eq!(super::mask("  %time a.b()\nc = %time d()"), "  _();  a.b()\nc =       d()");
     }
 }

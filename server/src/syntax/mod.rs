@@ -1,13 +1,27 @@
 //! What the user's code says. It does no I/O and knows nothing of measurements.
 
+pub mod bindings;
 pub mod flow;
+pub mod gradients;
+pub mod graphs;
+pub mod hooks;
+pub mod lightning;
+pub mod loops;
 mod magics;
+pub mod metrics;
+pub mod models;
 mod module;
+mod names;
+mod shapes;
 pub mod stores;
+mod tensors;
+mod tree;
+pub mod uses;
 
 use std::collections::BTreeMap;
 
 pub use module::{Module, Syntax};
+pub use names::imported_as;
 use vramlens_protocol::probe::{Site, SourceId};
 
 /// The files and cells of one process, in the order that they last ran.

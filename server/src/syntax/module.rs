@@ -1,13 +1,13 @@
 //! A parsed file or cell, and a node of it that knows its text.
 
-use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use tree_sitter::{Node, Parser, Point, Tree};
 use vramlens_protocol::probe::{Origin, Site, Source, SourceId};
 
 use super::magics;
+use super::tree::{Node, Tree};
 
 pub struct Module {
     pub id: SourceId,
@@ -16,68 +16,100 @@ pub struct Module {
     /// When it was read or last run.
     pub since: u64,
     tree: Tree,
-    /// Each statement's last line by its first; a compound statement's header only.
-    last_lines: BTreeMap<u32, u32>,
 }
 
 impl Module {
     pub fn parse(source: Source) -> Module {
-        let mut parser = Parser::new();
-        parser.set_language(&tree_sitter_python::LANGUAGE.into()).expect("the grammar is built with the parser");
         let masked = matches!(source.origin, Origin::Cell(_)).then(|| magics::mask(&source.text));
-        let tree = parser.parse(masked.as_deref().unwrap_or(&source.text), None).expect("parsing is never cancelled");
+        let tree = Tree::parse(masked.as_deref().unwrap_or(&source.text));
         let Source { id, origin, text, since } = source;
-        let mut module = Module { id, origin, text, since, tree, last_lines: BTreeMap::new() };
-        let last_line = |statement: Syntax| statement.own_parts().map(|part| part.end().0).max();
-        module.last_lines = (module.root().statements().into_iter())
-            .map(|statement| (statement.line(), last_line(statement).unwrap_or(statement.line())))
-            .collect();
-        module
+        Module { id, origin, text, since, tree }
+    }
+
+    pub fn is_cell(&self) -> bool {
+        matches!(self.origin, Origin::Cell(_))
     }
 
     pub fn root(&self) -> Syntax<'_> {
-        Syntax { node: self.tree.root_node(), module: self }
+        Syntax { index: 0, module: self }
     }
 
     pub fn statement(&self, line: u32) -> Option<Syntax<'_>> {
-        let spans_line = |node: Syntax| (node.line()..=node.node.end_position().row as u32 + 1).contains(&line);
-        let around = self.root().walk(|child| spans_line(child) && (child.is_statement() || child.holds_statements()));
-        around.into_iter().find(|node| node.is_statement() && node.line() == line)
+        let first = self.tree.nodes.partition_point(|node| node.first_line < line) as u32;
+        let nodes = (first..self.tree.nodes.len() as u32).map(|index| Syntax { index, module: self });
+        nodes.take_while(|node| node.line() == line).find(|node| node.is_statement())
     }
 
-    /// The lines of the statement that starts on `line`.
+    /// The lines of the statement that starts on `line`; a compound statement's header only.
     pub fn extent(&self, line: u32) -> RangeInclusive<u32> {
-        line..=self.last_lines.get(&line).copied().unwrap_or(line)
+        let last = self.statement(line).and_then(|statement| statement.own_parts().map(Syntax::last_line).max());
+        line..=last.unwrap_or(line)
+    }
+
+    /// The identifiers spelled `name`, in order.
+    pub fn mentions<'a>(&'a self, name: &str) -> impl DoubleEndedIterator<Item = Syntax<'a>> + use<'a> {
+        self.tree.mentions(name).iter().map(|&index| Syntax { index, module: self })
+    }
+
+    /// Each comment with its line.
+    pub fn comments(&self) -> impl Iterator<Item = (u32, &str)> {
+        self.tree.comments.iter().filter_map(|(line, bytes)| Some((*line, self.text.get(bytes.clone())?.trim_end())))
+    }
+
+    /// A line's text without its ending.
+    pub fn line(&self, line: u32) -> &str {
+        self.text.lines().nth(line as usize - 1).unwrap_or_default()
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct Syntax<'a> {
-    node: Node<'a>,
+    index: u32,
     pub module: &'a Module,
 }
 
 impl PartialEq for Syntax<'_> {
     fn eq(&self, other: &Self) -> bool {
-        self.node == other.node
+        self.index == other.index && std::ptr::eq(self.module, other.module)
+    }
+}
+
+impl Eq for Syntax<'_> {}
+
+impl Hash for Syntax<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.module.id, self.index).hash(state);
     }
 }
 
 impl<'a> Syntax<'a> {
-    fn with(self, node: Node<'a>) -> Self {
-        Syntax { node, ..self }
+    fn at(self, index: u32) -> Self {
+        Syntax { index, ..self }
+    }
+
+    fn node(self) -> &'a Node {
+        &self.module.tree.nodes[self.index as usize]
     }
 
     pub fn kind(self) -> &'a str {
-        self.node.kind()
+        self.node().kind
+    }
+
+    /// The field of its parent that this node fills, or nothing.
+    pub fn role(self) -> &'a str {
+        self.node().field
     }
 
     pub fn text(self) -> &'a str {
-        self.module.text.get(self.node.byte_range()).unwrap_or_default()
+        self.module.text.get(self.node().start as usize..self.node().end as usize).unwrap_or_default()
     }
 
     pub fn line(self) -> u32 {
-        self.node.start_position().row as u32 + 1
+        self.node().first_line
+    }
+
+    pub fn last_line(self) -> u32 {
+        self.node().last_line
     }
 
     pub fn site(self) -> Site {
@@ -86,42 +118,67 @@ impl<'a> Syntax<'a> {
 
     /// Line from 1, and column in characters from 0.
     pub fn start(self) -> (u32, u32) {
-        self.position(self.node.start_position(), self.node.start_byte())
+        (self.line(), self.column(self.node().start))
     }
 
     pub fn end(self) -> (u32, u32) {
-        self.position(self.node.end_position(), self.node.end_byte())
+        (self.last_line(), self.column(self.node().end))
     }
 
-    fn position(self, point: Point, byte: usize) -> (u32, u32) {
-        let before = self.module.text.get(byte - point.column..byte).unwrap_or_default();
-        (point.row as u32 + 1, before.chars().count() as u32)
+    fn column(self, byte: u32) -> u32 {
+        let before = self.module.text.get(..byte as usize).unwrap_or_default();
+        before.chars().rev().take_while(|c| *c != '\n').count() as u32
+    }
+
+    /// Whether anything in it does not parse.
+    pub fn has_error(self) -> bool {
+        self.node().has_error
+    }
+
+    fn all_children(self) -> impl Iterator<Item = Self> {
+        let child = move |index| (index < self.node().after).then(|| self.at(index));
+        std::iter::successors(child(self.index + 1), move |previous| child(previous.node().after))
     }
 
     pub fn field(self, name: &str) -> Option<Self> {
-        self.node.child_by_field_name(name).map(|node| self.with(node))
+        self.all_children().find(|child| child.role() == name)
     }
 
     pub fn children(self) -> Vec<Self> {
-        let children: Vec<_> = self.node.named_children(&mut self.node.walk()).collect();
-        children.into_iter().filter(|node| !node.is_extra() || node.is_error()).map(|node| self.with(node)).collect()
+        self.all_children().filter(|child| child.node().is_named).collect()
+    }
+
+    pub fn parent(self) -> Option<Self> {
+        (self.index > 0).then(|| self.at(self.node().parent))
     }
 
     pub fn ancestors(self) -> impl Iterator<Item = Self> {
-        std::iter::successors(self.node.parent(), Node::parent).map(move |node| self.with(node))
+        std::iter::successors(self.parent(), |node| node.parent())
     }
 
     pub fn contains(self, other: Self) -> bool {
-        let (outer, inner) = (self.node.byte_range(), other.node.byte_range());
+        let (outer, inner) = (self.node(), other.node());
         self.module.id == other.module.id && outer.start <= inner.start && inner.end <= outer.end
+    }
+
+    /// Whether this node ends before `other`, of the same module, starts.
+    pub fn precedes(self, other: Self) -> bool {
+        self.node().after <= other.index
+    }
+
+    /// The nodes beneath and including this one, in order.
+    pub fn descendants(self) -> impl DoubleEndedIterator<Item = Self> {
+        (self.index..self.node().after).map(move |index| self.at(index)).filter(|node| node.node().is_named)
     }
 
     /// The nodes beneath and including this one, in order, through those that `enter` allows.
     pub fn walk(self, enter: impl Fn(Self) -> bool) -> Vec<Self> {
-        let (mut found, mut pending) = (Vec::new(), vec![self]);
-        while let Some(next) = pending.pop() {
-            found.push(next);
-            pending.extend(next.children().into_iter().rev().filter(|child| enter(*child)));
+        let (mut found, mut next) = (vec![self], self.index + 1);
+        while next < self.node().after {
+            let node = self.at(next);
+            let enters = node.node().is_named && enter(node);
+            found.extend(enters.then_some(node));
+            next = if enters { next + 1 } else { node.node().after };
         }
         found
     }
@@ -130,7 +187,7 @@ impl<'a> Syntax<'a> {
         matches!(self.kind(), "module" | "block" | "decorated_definition" | "ERROR")
     }
 
-    fn is_statement(self) -> bool {
+    pub fn is_statement(self) -> bool {
         self.kind().ends_with("_statement")
             || matches!(self.kind(), "function_definition" | "class_definition" | "decorator")
             || matches!(self.kind(), "elif_clause" | "else_clause" | "except_clause" | "finally_clause" | "case_clause")
@@ -153,17 +210,17 @@ impl<'a> Syntax<'a> {
 
     /// A statement's children, less its bodies and clauses.
     pub fn own_parts(self) -> impl Iterator<Item = Self> {
-        self.children().into_iter().filter(|child| !child.is_statement() && !child.holds_statements())
+        self.all_children().filter(|child| child.node().is_named && !child.is_statement() && !child.holds_statements())
     }
 
     /// Every node of a simple statement, or of a compound statement's header.
     pub fn own_nodes(self) -> impl Iterator<Item = Self> {
-        self.own_parts().flat_map(|part| part.walk(|_| true))
+        self.own_parts().flat_map(Syntax::descendants)
     }
 
     /// The function or module that this node is in.
     pub fn scope(self) -> Self {
-        self.ancestors().find(|node| node.is_function()).unwrap_or(self.module.root())
+        self.at(self.node().scope)
     }
 
     pub fn is_function(self) -> bool {

@@ -1,0 +1,148 @@
+//! `vramlens check`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use ignore::WalkBuilder;
+use rayon::prelude::*;
+use vramlens_protocol::report::{FORMAT, Finding, Report, Severity};
+
+use super::file::CodeFile;
+use super::fix::{self, Fixing, count};
+use super::notebook::{NotPython, is_notebook};
+use super::output::{self, Format, Output, printable};
+use crate::present::{report, text};
+use crate::rules;
+use crate::settings::{Settings, folder_of};
+use crate::syntax::Program;
+
+/// One fix can overlap or reveal another, so a file is checked again after fixing, up to this many times.
+const ROUNDS: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// Write the report here instead of to standard output
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    fixing: Fixing,
+    /// Scripts, notebooks, and folders to search for them
+    #[arg(value_name = "PATH", default_value = ".")]
+    paths: Vec<PathBuf>,
+}
+
+#[derive(Default)]
+struct Checked {
+    findings: Vec<Finding>,
+    fixed: usize,
+    errors: Vec<anyhow::Error>,
+}
+
+pub fn run(options: Options) -> Result<ExitCode> {
+    let (files, mut errors) = find_files(&options.paths);
+    let output =
+        options.output.as_deref().map(|path| Output::open(path, files.keys().map(PathBuf::as_path))).transpose()?;
+    let folders: BTreeSet<_> = files.values().collect();
+    let settings = folders.into_iter().map(|folder| Ok((folder, Settings::of_folder(folder)?)));
+    let settings: BTreeMap<_, _> = settings.collect::<Result<_>>()?;
+    let is_named = |path: &PathBuf| options.paths.contains(path);
+    let files: Vec<_> =
+        files.iter().filter(|(path, folder)| is_named(path) || !settings[folder].excludes(folder, path)).collect();
+    let check_one = |(path, folder): &(&PathBuf, &PathBuf)| {
+        let mut checked = Checked::default();
+        let error = check(path, &settings[folder], options.fixing, &mut checked).err();
+        checked.errors.extend(error.filter(|error| is_named(path) || !error.is::<NotPython>()));
+        checked
+    };
+    let (mut findings, mut fixed) = (Vec::new(), 0);
+    for checked in files.par_iter().map(check_one).collect::<Vec<_>>() {
+        findings.extend(checked.findings);
+        errors.extend(checked.errors);
+        fixed += checked.fixed;
+    }
+
+    let mut notes: Vec<_> = errors.iter().map(|error| format!("{error:#}")).collect();
+    notes.iter().for_each(|note| eprintln!("vramlens: {}", printable(note)));
+    let applied = (fixed > 0).then(|| format!("Applied {}.", count(fixed, "fix", "fixes")));
+    let status = if errors.is_empty() { u8::from(!findings.is_empty()) } else { 2 };
+    let rendered = match options.format {
+        Format::Text => render(&findings, files.len(), applied),
+        Format::Json => {
+            notes.extend(applied);
+            let (devices, lines, unplaced) = Default::default();
+            serde_json::to_string_pretty(&Report { format: FORMAT, devices, lines, findings, unplaced, notes })? + "\n"
+        }
+    };
+    output::write(output, io::stdout(), &rendered)?;
+    Ok(ExitCode::from(status))
+}
+
+/// Each file with its folder. Those that are named count whatever they are called.
+fn find_files(paths: &[PathBuf]) -> (BTreeMap<PathBuf, PathBuf>, Vec<anyhow::Error>) {
+    let (mut files, mut errors, mut seen) = (BTreeMap::new(), Vec::new(), BTreeSet::new());
+    let mut add = |entry: Result<ignore::DirEntry, ignore::Error>| {
+        let entry = entry.map_err(|error| anyhow!("cannot read {error}"))?;
+        let path = entry.path().strip_prefix(".").ok().filter(|_| entry.depth() > 0).unwrap_or(entry.path());
+        let is_code = is_notebook(path) || path.extension().is_some_and(|extension| extension == "py");
+        if (is_code || entry.depth() == 0) && !path.is_dir() {
+            let real = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
+            ensure!(real.is_file(), "cannot read {}: it is not a regular file", path.display());
+            if seen.insert(real) {
+                files.insert(path.to_owned(), folder_of(path)?);
+            }
+        }
+        Ok(())
+    };
+    for path in paths {
+        if let Err(error) = path.metadata().with_context(|| format!("cannot read {}", path.display())) {
+            errors.push(error);
+            continue;
+        }
+        let is_own = |entry: &ignore::DirEntry| entry.file_name() != "site-packages";
+        let walk = WalkBuilder::new(path).require_git(false).filter_entry(is_own).sort_by_file_name(Ord::cmp).build();
+        errors.extend(walk.filter_map(|entry| add(entry).err()));
+    }
+    (files, errors)
+}
+
+/// What is found before an error stays in `checked`.
+fn check(path: &Path, settings: &Settings, fixing: Fixing, checked: &mut Checked) -> Result<()> {
+    for round in 0..=ROUNDS {
+        let file = CodeFile::open(path)?;
+        let sources = file.sources();
+        if !sources.iter().any(|(_, text)| rules::may_apply(text)) {
+            break;
+        }
+        let modules: Vec<_> = (0..).zip(&sources).map(|(id, (cell, text))| fix::parse(id, *cell, text)).collect();
+        let program = Program(modules.iter().collect());
+        let findings: Vec<_> =
+            rules::predict(&program, &settings.ignore).iter().map(|it| it.finding(&program)).collect();
+        let name = |source: u32| Some((path.display().to_string(), sources[source as usize].0));
+        checked.findings = findings.iter().filter_map(|found| report::finding(&name, found.clone())).collect();
+        let fixes = fixing.select(&findings);
+        if fixes.is_empty() || round == ROUNDS {
+            break;
+        }
+        let cells: Vec<_> = sources.iter().map(|(cell, _)| *cell).zip(&modules).collect();
+        checked.fixed +=
+            fix::apply(&file, &cells, fixes).with_context(|| format!("{} was not fixed", path.display()))?.0;
+    }
+    Ok(())
+}
+
+fn render(findings: &[Finding], files: usize, applied: Option<String>) -> String {
+    let notes = findings.iter().filter(|found| found.severity == Severity::Information).count();
+    let totals = format!(
+        "{}{} and {} in {}.\n",
+        applied.map(|applied| applied + " Left: ").unwrap_or_default(),
+        count(findings.len() - notes, "warning", "warnings"),
+        count(notes, "note", "notes"),
+        count(files, "file", "files"),
+    );
+    printable(&findings.iter().map(text::finding).chain([totals]).collect::<Vec<_>>().join("\n\n"))
+}

@@ -1,0 +1,64 @@
+//! A script or notebook on disk.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use tempfile::NamedTempFile;
+
+use super::notebook::{self, Cell, code_cells, is_notebook};
+
+pub fn read(path: &Path) -> Result<String> {
+    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub struct CodeFile<'a> {
+    path: &'a Path,
+    saved: String,
+    /// `None` for a script.
+    cells: Option<Vec<Cell>>,
+}
+
+impl<'a> CodeFile<'a> {
+    pub fn open(path: &'a Path) -> Result<Self> {
+        let saved = read(path)?;
+        let cells = is_notebook(path).then(|| code_cells(path, &saved)).transpose()?;
+        Ok(CodeFile { path, saved, cells })
+    }
+
+    /// The script's code, or each code cell's with its index.
+    pub fn sources(&self) -> Vec<(Option<u32>, &str)> {
+        match &self.cells {
+            Some(cells) => cells.iter().map(|cell| (Some(cell.index), cell.source.as_str())).collect(),
+            None => vec![(None, self.saved.trim_start_matches('\u{feff}'))],
+        }
+    }
+
+    /// Gives the script or some cells new code, all at once, unless the file has changed since it was opened.
+    pub fn replace(&self, sources: &[(Option<u32>, String)]) -> Result<()> {
+        let mut text = self.saved.clone();
+        let new = |index| sources.iter().find(|(cell, _)| *cell == index).map(|(_, source)| source);
+        if let Some(script) = new(None) {
+            text.replace_range(text.len() - self.sources()[0].1.len().., script);
+        }
+        for (cell, source) in self.cells.iter().flatten().rev().filter_map(|cell| Some((cell, new(Some(cell.index))?)))
+        {
+            notebook::replace_source(&mut text, cell, source);
+        }
+        // Through a link, to the file itself.
+        let path = fs::canonicalize(self.path)?;
+        let old = fs::metadata(&path)?;
+        ensure!(!old.permissions().readonly(), "it is read-only");
+        let mut file = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+        file.write_all(text.as_bytes())?;
+        // Only root may give a file away, and only root needs to.
+        let _ = fchown(&file, Some(old.uid()), Some(old.gid()));
+        file.as_file().set_permissions(old.permissions())?;
+        file.as_file().sync_all()?;
+        ensure!(read(&path)? == self.saved, "it has changed since it was analysed");
+        file.persist(path)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,90 @@
+//! `--fix`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use vramlens_protocol::probe::{Origin, Source, SourceId};
+
+use super::file::CodeFile;
+use crate::finding::{Finding, Fix};
+use crate::fixes::apply::{compatible, edited};
+use crate::fixes::chosen;
+use crate::measure::Session;
+use crate::present::report::Namer;
+use crate::syntax::Module;
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Fixing {
+    /// Apply the safe fixes to the files
+    #[arg(long)]
+    fix: bool,
+    /// With --fix, also apply each finding's first unsafe fix
+    #[arg(long, requires = "fix")]
+    unsafe_fixes: bool,
+}
+
+impl Fixing {
+    /// The fix to apply for each finding that has one.
+    pub fn select(self, findings: &[Finding]) -> Vec<&Fix> {
+        findings.iter().filter(|_| self.fix).filter_map(|found| chosen(&found.fixes, self.unsafe_fixes)).collect()
+    }
+
+    /// Applies the fixes of a run's findings, and says how that went for each file.
+    pub fn after_run(self, session: &Session, name: Namer) -> Vec<String> {
+        let mut by_file = BTreeMap::<String, Vec<&Fix>>::new();
+        for fix in self.select(&session.findings) {
+            let files: Vec<_> = fix.edits.iter().map(|edit| name(edit.source).map(|(file, _)| file)).collect();
+            // Half a fix is worse than none.
+            if let Some(Some(file)) = files.first().filter(|first| files.iter().all(|other| other == *first)) {
+                by_file.entry(file.clone()).or_default().push(fix);
+            }
+        }
+        let fix_file = |path: &str, fixes: Vec<&Fix>| {
+            let file = CodeFile::open(Path::new(path))?;
+            let ran = session
+                .modules
+                .values()
+                .filter_map(|module| Some((name(module.id).filter(|(file, _)| file == path)?.1, module)));
+            let ran: Vec<_> = ran.collect();
+            let is_as_it_ran = ran.iter().all(|(cell, module)| file.sources().contains(&(*cell, &module.text)));
+            ensure!(is_as_it_ran, "it has changed since it ran");
+            apply(&file, &ran, fixes)
+        };
+        let outcome = |(path, fixes): (String, Vec<&Fix>)| match fix_file(&path, fixes) {
+            Ok((applied, 0)) => format!("Applied {} to {path}.", count(applied, "fix", "fixes")),
+            Ok((applied, left)) => format!(
+                "Applied {} to {path}; run again for the {left} that overlapped.",
+                count(applied, "fix", "fixes")
+            ),
+            Err(error) => format!("{path} was not fixed: {error:#}."),
+        };
+        by_file.into_iter().map(outcome).collect()
+    }
+}
+
+pub fn count(number: usize, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}
+
+pub fn parse(id: SourceId, cell: Option<u32>, text: &str) -> Module {
+    let origin = if cell.is_some() { Origin::Cell(None) } else { Origin::File(String::new()) };
+    Module::parse(Source { id, origin, text: text.into(), since: 0 })
+}
+
+/// Writes the fixes that are not in each other's way. Returns their number, and that of the rest.
+pub fn apply(file: &CodeFile, modules: &[(Option<u32>, &Module)], mut fixes: Vec<&Fix>) -> Result<(usize, usize)> {
+    let (edits, taken) = compatible(fixes.iter().copied());
+    fixes.retain(|fix| taken.iter().all(|other| other.edits != fix.edits));
+    let mut sources = Vec::new();
+    for (cell, module) in modules {
+        let Some(text) = edits.get(&module.id).map(|edits| edited(&module.text, edits)) else { continue };
+        ensure!(
+            module.root().has_error() || !parse(module.id, *cell, &text).root().has_error(),
+            "the result would not parse"
+        );
+        sources.push((*cell, text));
+    }
+    file.replace(&sources)?;
+    Ok((taken.len(), fixes.len()))
+}

@@ -1,0 +1,84 @@
+//! Removes a hook through its handle, once the model has run.
+
+use super::advice::advice;
+use super::edits::{fresh_name, indent, insert, line_before, lines_after, one_level, stands_alone, unsafe_fix};
+use crate::finding::{Edit, Fix};
+use crate::syntax::gradients::takes_gradient;
+use crate::syntax::{Program, Syntax};
+
+/// For a call such as `layer.register_forward_hook(f)`. Never empty.
+pub fn remove_hook<'a>(program: &Program<'a>, registration: Syntax<'a>) -> Vec<Fix> {
+    let once =
+        advice("Register the hook once, before the loop; or keep the handle that this returns, and call its remove()");
+    let Some(edits) = removal(program, registration) else { return vec![once] };
+    let fix = unsafe_fix("Remove the hook once the model has run: it will not see later runs", edits);
+    let statement = registration.statement();
+    let block = statement.outermost_loop().filter(|_| !statement.scope().is_function()).unwrap_or(statement.scope());
+    // Old hooks add duplicates to a list that they share, and whatever counts those would change.
+    let is_seen = program.captures(registration).iter().any(|capture| {
+        let is_fresh = program.is_private(capture, registration)
+            && program
+                .binding(capture.container.base())
+                .is_some_and(|it| !it.is_parameter() && block.contains(it.target));
+        let reads_first = |read: Syntax| {
+            read.parent().and_then(|item| item.field("subscript")).is_some_and(|key| matches!(key.text(), "0" | "-1"))
+        };
+        let reads = program.occurrences(capture.container).into_iter().filter(|read| {
+            let is_write = read.role() == "left"
+                || matches!(read.method_call().and_then(Syntax::called_name), Some("append" | "clear"));
+            !is_write && !reads_first(*read)
+        });
+        capture.appends && !is_fresh && { reads }.any(|read| program.uses_of_items(read).is_printed)
+    });
+    if is_seen { vec![once, fix] } else { vec![fix, once] }
+}
+
+fn removal<'a>(program: &Program<'a>, registration: Syntax<'a>) -> Option<Vec<Edit>> {
+    let (statement, module) = (registration.statement(), registration.module);
+    let named =
+        registration.parent().and_then(|assignment| assignment.field("left")).filter(|it| it.kind() == "identifier");
+    let is_bare = registration.parent() == Some(statement);
+    if !stands_alone(statement) || !is_bare && named.is_none() {
+        return None;
+    }
+    let runs_model = |code: &Syntax<'a>| {
+        let is_passed_in = |callee| program.binding(callee).is_some_and(|binding| binding.is_parameter());
+        let mut calls = program.reached_from(*code).into_iter().flat_map(Syntax::calls);
+        calls.any(|call| {
+            takes_gradient(call)
+                || program.model_run_by(call).is_some()
+                || call.field("function").is_some_and(is_passed_in)
+        })
+    };
+    let until_last_run = |start: Syntax<'a>| {
+        let mut later = start.following();
+        later.truncate(later.iter().rposition(runs_model)? + 1);
+        Some(later).filter(|later| later.iter().all(|it| stands_alone(*it)))
+    };
+    let leaves_early = |span: &[Syntax]| {
+        let mut inside = span.iter().flat_map(|it| it.descendants());
+        inside.any(|node| matches!(node.kind(), "return_statement" | "continue_statement" | "break_statement"))
+    };
+    let handle = named.map_or_else(|| fresh_name(program, "handle"), |name| name.text().to_owned());
+    if let Some(span) = until_last_run(statement) {
+        if leaves_early(&span) {
+            let header = [insert(module, registration.start(), "with "), insert(module, registration.end(), ":")];
+            return is_bare.then(|| header.into_iter().chain(indent(&span)).collect());
+        }
+        let keep = is_bare.then(|| insert(module, registration.start(), format!("{handle} = ")));
+        return Some(keep.into_iter().chain([lines_after(*span.last()?, &[&format!("{handle}.remove()")])]).collect());
+    }
+    // One hook on each of several layers.
+    let over_layers =
+        statement.ancestors().take_while(|it| !it.is_function()).find(|it| it.kind() == "for_statement")?;
+    let span =
+        until_last_run(over_layers).filter(|span| is_bare && stands_alone(over_layers) && !leaves_early(span))?;
+    let handles = fresh_name(program, "handles");
+    let removal = [format!("for {handle} in {handles}:"), format!("{}{handle}.remove()", one_level(over_layers))];
+    (!runs_model(&over_layers)).then_some(vec![
+        line_before(over_layers, &format!("{handles} = []")),
+        insert(module, registration.start(), format!("{handles}.append(")),
+        insert(module, registration.end(), ")"),
+        lines_after(*span.last()?, &[&removal[0], &removal[1]]),
+    ])
+}

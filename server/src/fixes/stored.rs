@@ -1,0 +1,182 @@
+//! Changes what is stored: `.detach()`, `.item()`, `.cpu()` or `.clone()`.
+
+use vramlens_protocol::report::Safety;
+
+use super::advice::{advice, gradient_per_batch};
+use super::edits::{chain, chained, fresh_name, insert};
+use super::{Entries, Facts, drop_retain_graph, no_grad};
+use crate::finding::{Edit, Fix};
+use crate::syntax::flow::{Gradient, is_no_tensor};
+use crate::syntax::graphs::drops_graph;
+use crate::syntax::stores::How;
+use crate::syntax::uses::Uses;
+use crate::syntax::{Program, Syntax};
+
+/// The tensors that one statement stores.
+struct Stored<'a> {
+    /// Expressions that are one tensor each.
+    tensors: Vec<Syntax<'a>>,
+    /// Whether the one expression is instead a list or tuple of tensors.
+    is_iterable: bool,
+    /// Whether they are added up, which copies them.
+    is_summed: bool,
+}
+
+pub fn fixes<'a>(program: &Program<'a>, value: Syntax<'a>, how: How, facts: &Facts<'a>) -> Vec<Fix> {
+    let is_summed = how == How::Accumulates;
+    let is_list = how == How::AddsMany && !value.is_display() && !is_tensor(program, value);
+    let holds_tensors = || program.resolved(value).leaves().into_iter().all(|part| is_tensor(program, part));
+    let is_iterable = is_list && (facts.entries == Entries::Tensors || holds_tensors());
+    let is_one = is_summed || is_iterable || facts.entries == Entries::Tensors && !value.is_display();
+    let tensors = if is_one { Some(vec![value]) } else { tensors_in(program, value, facts) };
+    remedies(program, value, Stored { tensors: tensors.unwrap_or_default(), is_iterable, is_summed }, facts)
+}
+
+pub fn at_call<'a>(program: &Program<'a>, call: Syntax<'a>, facts: &Facts<'a>) -> Vec<Fix> {
+    let facts = Facts { entries: Entries::Unknown, ..*facts };
+    let parts = call.argument_values().flat_map(Syntax::leaves);
+    let tensors = parts.filter(|part| is_tensor(program, *part) && is_cause(program, *part, &facts)).collect();
+    remedies(program, call, Stored { tensors, is_iterable: false, is_summed: false }, &facts)
+}
+
+/// Whether an expression is one tensor. A model's own result may be a tuple or a dictionary.
+fn is_tensor<'a>(program: &Program<'a>, value: Syntax<'a>) -> bool {
+    let made = program.resolved(value);
+    if is_no_tensor(made) || made.is_display() || matches!(made.called_name(), Some("split" | "chunk" | "unbind")) {
+        return false;
+    }
+    program.is_scalar(made)
+        || matches!(made.called_name(), Some("detach" | "clone"))
+        || program.tensor_source(value).is_some_and(|source| program.gives_tensor(value, source))
+}
+
+/// Whether a tensor is one of those that the measured memory hangs on.
+fn is_cause<'a>(program: &Program<'a>, tensor: Syntax<'a>, facts: &Facts) -> bool {
+    !(facts.graph && !facts.slack && !facts.bulky && drops_graph(program.resolved(tensor)))
+}
+
+/// `None` if a part with a graph may be no tensor.
+fn tensors_in<'a>(program: &Program<'a>, value: Syntax<'a>, facts: &Facts) -> Option<Vec<Syntax<'a>>> {
+    let (tensors, others): (Vec<_>, Vec<_>) = value.leaves().into_iter().partition(|it| is_tensor(program, *it));
+    let is_whole = facts.entries == Entries::Nested && tensors == [value];
+    let is_complete = !is_whole && others.into_iter().all(|other| program.graph_source(other).is_none());
+    is_complete.then(|| tensors.into_iter().filter(|tensor| is_cause(program, *tensor, facts)).collect())
+}
+
+fn remedies<'a>(program: &Program<'a>, whole: Syntax<'a>, stored: Stored<'a>, facts: &Facts<'a>) -> Vec<Fix> {
+    let uses = match stored.tensors[..] {
+        [] => program.uses([whole]),
+        [list] if stored.is_iterable => program.uses_of_items(list),
+        _ => program.uses(stored.tensors.iter().copied()),
+    };
+    let (holder, gradient) = (facts.holder, facts.gradient.max(uses.gradient()));
+    if gradient == Gradient::Needed && (facts.graph || !facts.slack) {
+        return vec![gradient_per_batch(holder)];
+    }
+    let is_editable = !stored.tensors.is_empty() && !whole.statement().has_error();
+    let mut fixes = if is_editable { Choice { program, stored, facts, uses, gradient }.fixes() } else { Vec::new() };
+    if facts.graph {
+        fixes.extend(no_grad(program, whole.statement(), facts.repeated_by));
+        fixes.extend(facts.repeated_by.into_iter().flat_map(|body| drop_retain_graph(program, body)));
+    }
+    if fixes.is_empty() {
+        fixes.push(advice(match (facts.graph, facts.slack) {
+            (true, true) => format!("Call .detach().clone() on each tensor that is stored in {holder}"),
+            (true, false) => format!("Call .detach() on each tensor that is stored in {holder}"),
+            (false, true) => format!("Call .clone() on each tensor that is stored in {holder}"),
+            (false, false) => format!(
+                "Keep only what you need in {holder}: reduce each batch in the loop, as with .argmax(-1) or .item()"
+            ),
+        }));
+    }
+    fixes
+}
+
+struct Choice<'a, 'p> {
+    program: &'p Program<'a>,
+    stored: Stored<'a>,
+    facts: &'p Facts<'a>,
+    uses: Uses<'a>,
+    gradient: Gradient,
+}
+
+impl Choice<'_, '_> {
+    fn fixes(&self) -> Vec<Fix> {
+        let (Choice { program, stored, facts, uses, .. }, holder) = (self, self.facts.holder);
+        let has_graph = facts.graph && !stored.tensors.iter().all(|tensor| drops_graph(*tensor));
+        let copies = facts.slack && !stored.is_summed;
+        let is_scalar = !stored.is_iterable && (facts.scalar || stored.tensors.iter().all(|it| program.is_scalar(*it)));
+        let detach = if has_graph { ".detach()" } else { "" };
+        let is_hidden = self.gradient == Gradient::Unknown || uses.is_shared;
+
+        let kept = (has_graph || copies).then(|| {
+            let effect = match () {
+                _ if has_graph && uses.is_shown => {
+                    Some(format!("no gradient will flow through {holder}, which will print without its grad_fn"))
+                }
+                _ if has_graph && is_hidden => Some(format!("no gradient will flow through {holder}")),
+                _ if copies && (is_hidden || uses.is_mutated || self.is_changed_later()) => {
+                    Some(format!("{holder} gets copies, which later in-place changes will not reach"))
+                }
+                _ => None,
+            };
+            self.fix(&[detach, if copies { ".clone()" } else { "" }].concat(), effect)
+        });
+        let is_exact = !uses.is_computed_with && !uses.is_shown && !stored.is_summed && !is_hidden;
+        let number = (is_scalar && !uses.needs_tensor).then(|| {
+            self.fix(
+                ".item()",
+                (!is_exact).then(|| format!("{holder} gets Python numbers, which round and print differently")),
+            )
+        });
+        let can_move = facts.bulky && !facts.on_host && !is_scalar && !stored.is_summed && !uses.needs_device;
+        let moved =
+            can_move.then(|| self.fix(&format!("{detach}.cpu()"), Some(format!("{holder} will be on the CPU"))));
+
+        let ordered = match () {
+            _ if is_exact && number.is_some() => [number, kept, moved],
+            _ if !uses.is_shown => [moved, kept, number],
+            _ => [kept, moved, number],
+        };
+        ordered.into_iter().flatten().collect()
+    }
+
+    /// Whether the tensor that a stored view is a part of is written to in place.
+    fn is_changed_later(&self) -> bool {
+        let bases = self.stored.tensors.iter().map(|tensor| self.program.undetached(*tensor).base());
+        bases.flat_map(|base| self.program.occurrences(base)).any(|node| {
+            let is_in_place = node.method_call().and_then(Syntax::called_name).is_some_and(|name| name.ends_with('_'));
+            let is_written =
+                |it: Syntax| it.role() == "left" && it.statement().own_parts().any(|part| Some(part) == it.parent());
+            let parent = node.parent().unwrap_or(node);
+            is_in_place
+                || parent.kind() == "augmented_assignment" && is_written(node)
+                || parent.kind() == "subscript" && is_written(parent)
+        })
+    }
+
+    /// Safe unless it has an `effect`.
+    fn fix(&self, calls: &str, effect: Option<String>) -> Fix {
+        let what = match self.stored.tensors[..] {
+            [one] if !self.stored.is_iterable => chained(one, calls),
+            _ => format!("{calls} of each tensor"),
+        };
+        let safety = if effect.is_some() { Safety::Unsafe } else { Safety::Safe };
+        let title = format!("Store {what}{}", effect.map(|effect| format!(": {effect}")).unwrap_or_default());
+        Fix { title, safety, edits: self.stored.tensors.iter().flat_map(|tensor| self.edits(*tensor, calls)).collect() }
+    }
+
+    fn edits(&self, tensor: Syntax, calls: &str) -> Vec<Edit> {
+        if self.stored.is_iterable {
+            let name = fresh_name(self.program, "tensor");
+            let open = insert(tensor.module, tensor.start(), format!("[{name}{calls} for {name} in "));
+            return vec![open, insert(tensor.module, tensor.end(), "]")];
+        }
+        let detached = tensor.receiver().filter(|_| tensor.called_name() == Some("detach"));
+        match detached.filter(|inner| calls == ".item()" && inner.last_line() == tensor.last_line()) {
+            Some(inner) => vec![Edit { start: inner.end(), ..insert(tensor.module, tensor.end(), calls) }],
+            None if detached.is_some() => chain(tensor, calls.trim_start_matches(".detach()")),
+            None => chain(tensor, calls),
+        }
+    }
+}

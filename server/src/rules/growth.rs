@@ -1,0 +1,220 @@
+//! Finds the stores that keep a model's graph from each iteration. Four rules share them out.
+
+use super::Hit;
+use crate::fixes::{self, Facts};
+use crate::syntax::bindings::{Binding, owner};
+use crate::syntax::flow::Gradient;
+use crate::syntax::gradients::{may_train, retains_graph};
+use crate::syntax::graphs::drops_graph;
+use crate::syntax::loops::{Repetition, holder_of, target_text};
+use crate::syntax::stores::{How, Path, Store, stores, targets};
+use crate::syntax::{Program, Syntax};
+
+/// What a backward pass does to the kept graphs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Backward {
+    Never,
+    /// One goes through all of them, after the loop.
+    Later,
+    /// Each has had its own, with `retain_graph` or `create_graph`.
+    Retains,
+    /// Each has had its own, but still holds an input that requires a gradient.
+    LeavesInput,
+    Frees,
+}
+
+#[derive(Clone)]
+pub struct Growth<'a> {
+    pub store: Store<'a>,
+    /// The call of a meter, and what it is given, where the store is the meter's.
+    meter: Option<(Syntax<'a>, Syntax<'a>)>,
+    /// The run of the model.
+    source: Syntax<'a>,
+    pub body: Syntax<'a>,
+    pub backward: Backward,
+}
+
+pub fn find<'a>(program: &Program<'a>, statements: &[Syntax<'a>], stores: &[Store<'a>]) -> Vec<Growth<'a>> {
+    let fed_back = statements.iter().filter_map(|statement| fed_back(program, *statement));
+    let direct = stores.iter().cloned().chain(fed_back).filter_map(|store| growth(program, store, None));
+    let calls = statements.iter().flat_map(|statement| statement.own_parts()).filter(|part| part.kind() == "call");
+    direct.chain(calls.filter_map(|call| metered(program, call))).collect()
+}
+
+/// `x = y`, where `y` comes of running a model on `x`.
+fn fed_back<'a>(program: &Program<'a>, statement: Syntax<'a>) -> Option<Store<'a>> {
+    let assignment = statement.own_parts().next().filter(|part| part.kind() == "assignment")?;
+    let (left, value) =
+        (assignment.field("left").filter(|left| left.kind() == "identifier")?, assignment.field("right")?);
+    let around = statement.outermost_loop()?;
+    let first = left.module.mentions(left.text()).find(|mention| around.contains(*mention))?;
+    let source = Some(first)
+        .filter(|first| first.precedes(statement) && Binding::of(*first).is_none())
+        .and_then(|_| program.graph_source(value))?;
+    let store = Store { statement, target: Path::of(left)?, value, key: None, how: How::Carries };
+    (source.contains(first) && stores(statement).is_empty()).then_some(store)
+}
+
+/// A call of the user's function that stores its argument as it is.
+fn metered<'a>(program: &Program<'a>, call: Syntax<'a>) -> Option<Growth<'a>> {
+    let function = program.callee(call).filter(|callee| callee.is_function())?;
+    let converts = |node: Syntax| {
+        drops_graph(node) && node.kind() == "call" && !matches!(node.called_name(), Some("size" | "len" | "numel"))
+    };
+    if function.descendants().any(converts) || !program.records(function.field("body")?) {
+        return None;
+    }
+    program.passed(call, function).into_iter().find_map(|(parameter, argument)| {
+        let takes_it = |store: &Store<'a>| {
+            let mut parts = store.value.walk(|part| !drops_graph(part)).into_iter();
+            store.how != How::Carries
+                && !drops_graph(store.value)
+                && parts.any(|part| part.text() == parameter.text() && part.role() != "attribute")
+        };
+        let store = function.own_statements().into_iter().flat_map(stores).find(takes_it)?;
+        growth(program, store, Some((call, argument)))
+    })
+}
+
+fn growth<'a>(program: &Program<'a>, store: Store<'a>, meter: Option<(Syntax<'a>, Syntax<'a>)>) -> Option<Growth<'a>> {
+    let value = meter.map_or(store.value, |(_, argument)| argument);
+    let source =
+        program.graph_source(value).filter(|_| store.how != How::Carries || program.records(store.statement))?;
+    let Repetition { body, through } = growing_loop(program, &store, value, source)?;
+    let kept = program.uses([value]);
+    let gradient = match kept.gradient() {
+        // What `forward` returns is lost sight of, but the loop that calls it is in view.
+        Gradient::Unknown if value.scope().name() == "forward" => program.uses([through]).gradient(),
+        gradient => gradient,
+    };
+    let is_in_loop = |call: &Syntax<'a>| program.runs_in(*call, body);
+    let backward = match gradient {
+        Gradient::Needed if !kept.gradients.iter().any(is_in_loop) => Some(Backward::Later)
+            .filter(|_| store.how != How::Carries && program.is_over_batches(body) && kept.gradients.len() == 1),
+        Gradient::Needed => {
+            let retains = kept.gradients.iter().any(|call| retains_graph(*call));
+            Some(Backward::Retains).filter(|_| retains && store.how == How::Carries && program.is_over_batches(body))
+        }
+        Gradient::Unknown if !program.is_over_batches(body) && !follows_eval(program, body) => None,
+        _ => Some(own_backward(program, source, body)),
+    };
+    backward.map(|backward| Growth { store, meter, source, body, backward })
+}
+
+/// The innermost long loop in which `source` runs, `node` stores, and nothing takes entries out again.
+pub fn growing_loop<'a>(
+    program: &Program<'a>,
+    store: &Store<'a>,
+    node: Syntax<'a>,
+    source: Syntax<'a>,
+) -> Option<Repetition<'a>> {
+    let holder = holder_of(store)?;
+    let is_variable = holder.kind() == "identifier" && owner(holder).is_some();
+    let carries_graph = |statement: &Syntax<'a>| {
+        let carries = |other: Store<'a>| other.target == store.target && program.graph_source(other.value).is_some();
+        store.how == How::Carries && stores(*statement).into_iter().any(carries)
+    };
+    let repetition = program.repetitions(node).into_iter().find(|Repetition { body, through }| {
+        let iterates_models =
+            body.field("left").is_some_and(|left| targets(left).iter().any(|it| it.text() == source.base().text()));
+        (*through == node && node.scope() == store.statement.scope() || !is_variable)
+            && program.is_long(*body)
+            && !iterates_models
+            && program.runs_in(source, *body)
+    })?;
+    let body = repetition.body;
+    let is_fresh = |object: Syntax<'a>| {
+        let binding = Some(object).filter(|object| object.text() != "self").and_then(|object| program.binding(object));
+        binding.is_some_and(|it| body.contains(it.target) && (it.is_iteration() || it.target.text() != holder.text()))
+    };
+    let is_remade = is_fresh(holder.base()) && node.scope() == holder.scope()
+        || node.passed_to().filter(|_| node != store.value).is_some_and(|call| is_fresh(call.base()));
+    let is_limited = program.limits_of(store, body).iter().any(|statement| !carries_graph(statement));
+    (!is_remade && !is_limited && !program.is_capped(store, body)).then_some(repetition)
+}
+
+fn follows_eval<'a>(program: &Program<'a>, body: Syntax<'a>) -> bool {
+    program.calls("eval").any(|call| call.receiver().is_some() && call.scope() == body.scope() && call.precedes(body))
+}
+
+/// What becomes of one iteration's graph, apart from being kept.
+fn own_backward<'a>(program: &Program<'a>, source: Syntax<'a>, body: Syntax<'a>) -> Backward {
+    if !body.is_function() && !program.reached_from(body).into_iter().flat_map(Syntax::calls).any(may_train) {
+        return Backward::Never;
+    }
+    let uses = program.uses([source]);
+    let mut gradients = uses.gradients;
+    gradients.retain(|call| program.runs_in(*call, body));
+    let needs_gradient = |input: Syntax<'a>| {
+        let made = program.binding(input).filter(|binding| body.contains(binding.target)).and_then(Binding::value);
+        let marks =
+            |node: Syntax| node.name().starts_with("requires_grad") && !node.statement().text().contains("False");
+        let marked = input.module.mentions(input.text()).filter(|it| body.contains(*it)).filter_map(Syntax::parent);
+        made.is_some_and(|made| made.descendants().chain(marked).any(marks))
+    };
+    match () {
+        _ if gradients.is_empty() && !uses.escapes => Backward::Never,
+        _ if !gradients.is_empty() && gradients.iter().all(|call| retains_graph(*call)) => Backward::Retains,
+        _ if source.argument_values().filter(|input| input.kind() == "identifier").any(needs_gradient) => {
+            Backward::LeavesInput
+        }
+        _ => Backward::Frees,
+    }
+}
+
+impl<'a> Growth<'a> {
+    fn value(&self) -> Syntax<'a> {
+        self.meter.map_or(self.store.value, |(_, argument)| argument)
+    }
+
+    pub fn holder(&self) -> &'a str {
+        self.meter.and_then(|(call, _)| call.receiver()).map_or_else(|| target_text(&self.store), Syntax::text)
+    }
+
+    /// What is kept, in words.
+    pub fn each(&self) -> String {
+        let quoted = fixes::short(self.value()).filter(|_| self.store.how != How::Carries);
+        quoted.map_or("every iteration".to_owned(), |value| format!("every `{value}`"))
+    }
+
+    /// A warning, unless the device's memory stays flat.
+    pub fn warning(&self) -> Option<Hit<'a>> {
+        let why = match self.backward {
+            Backward::Never => "No backward pass frees its activations",
+            Backward::Later => "The gradient is taken only after the loop",
+            Backward::Retains => "The backward pass is told to retain its activations",
+            Backward::LeavesInput => "The graph holds an input that requires a gradient, and that input's `.grad`",
+            Backward::Frees => return None,
+        };
+        let message = format!(
+            "`{}` keeps the autograd graph of {}. {why}, so memory grows with each iteration.",
+            self.holder(),
+            self.each()
+        );
+        Some(Hit { grows_in: Some(self.body), ..self.note(message) })
+    }
+
+    pub fn note(&self, message: String) -> Hit<'a> {
+        let growth = self.clone();
+        Hit {
+            statement: self.value().statement(),
+            grows_in: None,
+            holder: Some(self.holder()),
+            message,
+            related: Some((self.source, "The graph is recorded here")),
+            fixes: Box::new(move |program| {
+                let facts = Facts {
+                    graph: true,
+                    slack: program.may_have_slack(growth.value()),
+                    bulky: true,
+                    repeated_by: Some(growth.body),
+                    ..Facts::of(growth.holder())
+                };
+                match growth.meter {
+                    Some((call, _)) => fixes::for_call(program, call, &Facts { bulky: false, ..facts }),
+                    None => fixes::for_store(program, &growth.store, &facts),
+                }
+            }),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! A hook that is registered again and again, and never removed.
+
+use vramlens_protocol::report::Kind;
+
+use super::{Hit, Rule, Survey};
+use crate::fixes;
+use crate::syntax::hooks::REGISTRATIONS;
+use crate::syntax::loops::Repetition;
+use crate::syntax::{Program, Syntax};
+
+pub const RULE: Rule = Rule { name: "hook-registered-in-loop", kind: Kind::Leak, documentation: DOCUMENTATION, check };
+
+const DOCUMENTATION: &str = r#"
+Each call of `register_forward_hook` and its kin adds another hook. The old ones go on running, and keep whatever they
+collect.
+
+```python
+def features(model, x):
+    captured = []
+    model.layer.register_forward_hook(lambda module, args, output: captured.append(output))
+    model(x)
+    return captured[0]
+```
+
+**Fix:** keep the handle, and call its `remove()` once the model has run.
+
+It is a note if the hook keeps no more on the device for being repeated. **Silent** if the handle is used, and if each
+iteration registers on another module.
+"#;
+
+fn check<'a>(survey: &Survey<'a, '_>) -> Vec<Hit<'a>> {
+    let registrations = REGISTRATIONS.iter().flat_map(|name| survey.program.calls(name));
+    registrations
+        .filter(|call| loses_handle(survey.program, *call))
+        .filter_map(|call| hit(survey.program, call))
+        .collect()
+}
+
+fn loses_handle<'a>(program: &Program<'a>, call: Syntax<'a>) -> bool {
+    let handle =
+        call.parent().and_then(|assignment| assignment.field("left")).filter(|left| left.kind() == "identifier");
+    match handle {
+        Some(handle) => program.reads(handle, call.statement()).is_empty(),
+        None => call.parent().is_some_and(|parent| parent.kind() == "expression_statement"),
+    }
+}
+
+/// Whether an expression is the same object in each iteration of a loop.
+fn is_invariant<'a>(program: &Program<'a>, expression: Syntax<'a>, repetition: Repetition<'a>, depth: u8) -> bool {
+    let is_same = |inner: Syntax<'a>| depth > 0 && is_invariant(program, inner, repetition, depth - 1);
+    let variables = expression.descendants().filter(|node| node.kind() == "identifier" && node.role() != "attribute");
+    variables.filter_map(|variable| program.binding(variable)).all(|binding| match binding.by.field("right") {
+        _ if !program.runs_in(binding.target, repetition.body) => true,
+        _ if binding.target.text() == "self" => {
+            let object = repetition.through.receiver().or(repetition.through.field("function"));
+            repetition.body.contains(binding.target)
+                || object.is_some_and(|object| object.scope() == binding.target.scope() || is_same(object))
+        }
+        _ if binding.is_parameter() => {
+            let passed: Vec<_> =
+                program.arguments_for(binding.target).filter(|it| program.runs_in(*it, repetition.body)).collect();
+            !passed.is_empty() && passed.into_iter().all(is_same)
+        }
+        Some(items) if binding.is_iteration() => binding.by != repetition.body && is_same(items),
+        Some(value) => value.calls().next().is_none() && is_same(value),
+        None => false,
+    })
+}
+
+fn hit<'a>(program: &Program<'a>, call: Syntax<'a>) -> Option<Hit<'a>> {
+    let module = call.receiver()?;
+    let repeats = |it: &Repetition<'a>| {
+        // A condition may well make sure that it happens once.
+        let is_guarded = |node: Syntax<'a>| {
+            let mut around = node.ancestors().take_while(|around| *around != it.body && !around.is_function());
+            around.any(|around| {
+                around.kind() == "if_statement"
+                    && !around.own_nodes().any(|part| matches!(part.name(), "isinstance" | "name"))
+            })
+        };
+        program.is_long(it.body)
+            && !is_guarded(call)
+            && !is_guarded(it.through)
+            && is_invariant(program, module, *it, 4)
+    };
+    let body = program.repetitions(call).into_iter().find(repeats)?.body;
+    let captures = program.captures(call);
+    let growing = captures.iter().find(|it| it.stays_on_device() && (it.appends || program.is_private(it, call)));
+    let effect = match growing {
+        Some(capture) => format!("Each keeps what it puts in `{}`, so memory grows.", capture.container.text()),
+        None => "All of them run at each call.".to_owned(),
+    };
+    Some(Hit {
+        statement: call.statement(),
+        grows_in: growing.map(|_| body),
+        holder: growing.map(|capture| capture.container.text()),
+        message: format!(
+            "Each iteration adds a hook to `{}`, and none is removed. {effect}",
+            fixes::short(module).unwrap_or("…")
+        ),
+        related: Some((body, "This repeats it")),
+        fixes: Box::new(move |program| fixes::remove_hook(program, call)),
+    })
+}

@@ -1,0 +1,58 @@
+//! A list of Lightning's step outputs that is never cleared.
+
+use vramlens_protocol::report::Kind;
+
+use super::{Hit, Rule, Survey};
+use crate::fixes::{self, Facts};
+use crate::syntax::loops::{holder_of, target_text};
+use crate::syntax::stores::{How, Store};
+use crate::syntax::{Program, Syntax, lightning};
+
+pub const RULE: Rule =
+    Rule { name: "tensors-kept-in-container", kind: Kind::Leak, documentation: DOCUMENTATION, check };
+
+const DOCUMENTATION: &str = r#"
+A container gains a batch's tensors in each step and is never emptied, so each epoch adds to all earlier ones.
+
+```python
+def validation_step(self, batch, batch_idx):
+    self.outputs.append(self(batch))
+```
+
+**Fix:** `.clear()` when the epoch ends, adding Lightning's hook if need be; or store `.cpu()` copies.
+
+**Silent** outside Lightning's training and validation steps, for scalars and class indices, and for copies on the CPU.
+Collecting the results of one pass is usually meant, and only a run can tell whether they are large.
+"#;
+
+fn check<'a>(survey: &Survey<'a, '_>) -> Vec<Hit<'a>> {
+    let adds = |store: &&Store| matches!(store.how, How::Adds | How::AddsMany) && store.key.is_none();
+    survey.stores.iter().filter(adds).filter_map(|store| hit(survey.program, store)).collect()
+}
+
+fn hit<'a>(program: &Program<'a>, store: &Store<'a>) -> Option<Hit<'a>> {
+    let step = store.statement.scope();
+    lightning::epoch_end_of(step).filter(|hook| hook.contains("train") || hook.contains("validation"))?;
+    let made_in = program.binding(holder_of(store).filter(|holder| holder.base().text() == "self")?)?.target.scope();
+    let is_large = |part: &Syntax<'a>| {
+        let is_moved = program.resolved(*part).descendants().any(|it| it.name() == "cpu");
+        !is_moved && !program.is_scalar(*part) && program.tensor_source(*part).is_some()
+    };
+    let large = program.resolved(store.value).leaves().into_iter().find(is_large)?;
+    if made_in.name() != "__init__" || program.is_ever_limited(store) || program.is_capped(store, step) {
+        return None;
+    }
+    let (holder, store) = (target_text(store), store.clone());
+    Some(Hit {
+        statement: store.statement,
+        grows_in: Some(step),
+        holder: Some(holder),
+        message: format!(
+            "`{holder}` keeps the outputs of every step and is never cleared, so memory grows with each epoch."
+        ),
+        related: program.tensor_source(large).map(|source| (source, "They are made here")),
+        fixes: Box::new(move |program| {
+            fixes::for_store(program, &store, &Facts { bulky: true, repeated_by: Some(step), ..Facts::of(holder) })
+        }),
+    })
+}

@@ -1,0 +1,219 @@
+//! Joins the places that give a variable or attribute its value to those that read it.
+
+use super::{Program, Syntax};
+
+/// Methods that return the model or metric that they are called on.
+const RETURN_SELF: [&str; 10] =
+    ["to", "cuda", "cpu", "eval", "train", "half", "float", "double", "bfloat16", "requires_grad_"];
+
+#[derive(Clone, Copy)]
+pub struct Binding<'a> {
+    pub target: Syntax<'a>,
+    /// The assignment, `for`, `as` or list of parameters.
+    pub by: Syntax<'a>,
+}
+
+impl<'a> Binding<'a> {
+    /// The binding that this variable or attribute is the target of.
+    pub fn of(target: Syntax<'a>) -> Option<Self> {
+        let is_group = |node: &Syntax| node.kind().ends_with("pattern") || node.kind() == "pattern_list";
+        let outermost = target.ancestors().take_while(is_group).filter(|node| node.kind() != "as_pattern").last();
+        let whole = outermost.unwrap_or(target);
+        let by = whole.parent()?;
+        let binds = match by.kind() {
+            "assignment" => whole.role() == "left" && by.field("right").is_some(),
+            "augmented_assignment" | "for_statement" | "for_in_clause" => whole.role() == "left",
+            "named_expression" | "default_parameter" | "typed_default_parameter" => whole.role() == "name",
+            "parameters" | "lambda_parameters" | "typed_parameter" | "as_pattern_target" => true,
+            _ => false,
+        };
+        binds.then_some(Binding { target, by })
+    }
+
+    pub fn is_parameter(self) -> bool {
+        self.by.kind().contains("parameter")
+    }
+
+    pub fn is_iteration(self) -> bool {
+        matches!(self.by.kind(), "for_statement" | "for_in_clause")
+    }
+
+    /// What is assigned, and which of its items the target gets if it is unpacked.
+    pub fn assigned(self) -> Option<(Syntax<'a>, Option<usize>)> {
+        let mut value = self.by.field("right").filter(|_| self.by.kind().ends_with("assignment"))?;
+        while value.kind() == "assignment" {
+            value = value.field("right")?;
+        }
+        let left = self.by.field("left")?;
+        if left == self.target {
+            return Some((value, None));
+        }
+        let position = left.children().iter().position(|part| part.contains(self.target))?;
+        if value.is_sequence() { Some((*value.children().get(position)?, None)) } else { Some((value, Some(position))) }
+    }
+
+    pub fn value(self) -> Option<Syntax<'a>> {
+        self.assigned().filter(|(_, position)| position.is_none()).map(|(value, _)| value)
+    }
+
+    /// The comprehension or lambda that it is confined to.
+    fn confinement(self) -> Option<Syntax<'a>> {
+        self.by.parent().filter(|_| matches!(self.by.kind(), "for_in_clause" | "lambda_parameters"))
+    }
+
+    /// The node after which the target has its new value.
+    fn effect(self) -> Syntax<'a> {
+        if self.is_iteration() { self.by.field("right").unwrap_or(self.by) } else { self.last_evaluated() }
+    }
+
+    fn last_evaluated(self) -> Syntax<'a> {
+        if self.is_parameter() { self.target } else { self.by }
+    }
+}
+
+fn is_variable(mention: &Syntax) -> bool {
+    let is_label =
+        mention.role() == "name" && mention.parent().is_some_and(|parent| parent.kind() == "keyword_argument");
+    !is_label && mention.role() != "attribute"
+}
+
+/// The function whose variable this is; `None` for a global.
+pub fn owner(variable: Syntax<'_>) -> Option<Syntax<'_>> {
+    let functions = std::iter::successors(Some(variable.scope()), |scope| Some(scope.scope()));
+    functions.take_while(|scope| scope.is_function()).find(|function| {
+        let own = || variable.module.mentions(variable.text()).filter(|mention| mention.scope() == *function);
+        let is_declared =
+            |mention: Syntax| matches!(mention.statement().kind(), "global_statement" | "nonlocal_statement");
+        own().any(|mention| Binding::of(mention).is_some()) && !own().any(is_declared)
+    })
+}
+
+impl<'a> Program<'a> {
+    /// Every occurrence of the same variable or attribute, in order.
+    pub fn occurrences(&self, name: Syntax<'a>) -> Vec<Syntax<'a>> {
+        if name.kind() == "attribute" {
+            let class =
+                |node: Syntax<'a>| node.class().filter(|_| node.field("object").is_some_and(|it| it.text() == "self"));
+            let related = |a, b| a == b || self.lineage(a).contains(&b) || self.lineage(b).contains(&a);
+            let may_be_same = |other: &Syntax<'a>| class(name).zip(class(*other)).is_none_or(|(a, b)| related(a, b));
+            return self.attributes(name.name()).filter(may_be_same).collect();
+        }
+        if name.kind() != "identifier" {
+            return Vec::new();
+        }
+        let function = owner(name);
+        // Runs of mentions share a scope, and so an owner.
+        let mut last = (name.scope(), true);
+        let is_same = |other: &Syntax<'a>| {
+            if other.scope() != last.0 {
+                last = (other.scope(), owner(*other) == function);
+            }
+            last.1
+        };
+        match function {
+            Some(function) => {
+                let inside = name.module.mentions(name.text()).filter(|other| function.contains(*other));
+                inside.filter(is_variable).filter(is_same).collect()
+            }
+            None => self.mentions(name.text()).filter(is_variable).filter(is_same).collect(),
+        }
+    }
+
+    pub fn bindings(&self, name: Syntax<'a>) -> impl DoubleEndedIterator<Item = Binding<'a>> + use<'a> {
+        self.occurrences(name).into_iter().filter_map(Binding::of)
+    }
+
+    /// The binding that most likely gave a variable or attribute the value that is read here.
+    pub fn binding(&self, read: Syntax<'a>) -> Option<Binding<'a>> {
+        let same = |mention: Syntax<'a>| match read.kind() {
+            "identifier" => Some(mention),
+            _ => mention.parent().filter(|attribute| mention.role() == "attribute" && attribute.text() == read.text()),
+        };
+        let reaches = |binding: &Binding| match binding.confinement() {
+            Some(around) => around.contains(read) && !binding.by.contains(read),
+            None => binding.target.scope() == read.scope() && binding.effect().precedes(read),
+        };
+        let near = read.module.mentions(read.name()).rev().filter_map(same).filter_map(Binding::of).find(reaches);
+        near.or_else(|| {
+            let is_outside = |binding: &Binding| binding.target.scope() != read.scope();
+            let is_set = |binding: &Binding| binding.value().is_none_or(|value| value.kind() != "none");
+            let all: Vec<_> =
+                self.bindings(read).filter(is_outside).filter(is_set).filter(|it| it.confinement().is_none()).collect();
+            let earlier = all.iter().rfind(|binding| self.is_before(binding.target, read));
+            if read.kind() == "attribute" { all.first() } else { earlier.or(all.first()) }.copied()
+        })
+    }
+
+    /// What an expression stands for, through variables that merely name it.
+    pub fn resolved(&self, expression: Syntax<'a>) -> Syntax<'a> {
+        let step = |node: &Syntax<'a>| match node.kind() {
+            "identifier" | "attribute" => self.binding(*node)?.value(),
+            "parenthesized_expression" => node.children().pop(),
+            _ => None,
+        };
+        std::iter::successors(Some(expression), step).take(8).last().unwrap_or(expression)
+    }
+
+    /// The call that made an object, through `.to(device)` and the like.
+    pub fn construction(&self, object: Syntax<'a>) -> Option<Syntax<'a>> {
+        let inner = |node: &Syntax<'a>| {
+            let receiver =
+                node.receiver().filter(|_| node.called_name().is_some_and(|name| RETURN_SELF.contains(&name)));
+            Some(self.resolved(receiver?))
+        };
+        std::iter::successors(Some(self.resolved(object)), inner).take(8).last().filter(|made| made.kind() == "call")
+    }
+
+    /// The places that may read what a variable or attribute holds once `after` has run.
+    pub fn reads(&self, name: Syntax<'a>, after: Syntax<'a>) -> Vec<Syntax<'a>> {
+        let is_read = |node: &Syntax| Binding::of(*node).is_none_or(|it| it.by.kind() == "augmented_assignment");
+        if let Some(around) = Binding::of(name).and_then(Binding::confinement) {
+            let inside = name.module.mentions(name.text()).filter(|other| around.contains(*other));
+            return inside.filter(is_variable).filter(is_read).collect();
+        }
+        let all = self.occurrences(name);
+        let scope = after.scope();
+        if name.kind() == "attribute" || scope.is_function() && owner(name) != Some(scope) {
+            return all.into_iter().filter(is_read).collect();
+        }
+        let shares_scope =
+            |other: &Syntax| other.scope() == scope || !scope.is_function() && !other.scope().is_function();
+        let (here, elsewhere): (Vec<_>, Vec<_>) = all.into_iter().partition(shares_scope);
+        let (earlier, later) = here.split_at(here.partition_point(|other| !self.is_before(after, *other)));
+        let mut found: Vec<_> = elsewhere.into_iter().filter(is_read).collect();
+        let replaced = read_until_replaced(later, after, &mut found);
+        for around in after.ancestors().take_while(|node| !node.is_function()).filter(|node| node.is_loop()) {
+            if replaced.is_some_and(|replaced| around.contains(replaced)) {
+                break;
+            }
+            let start = earlier.iter().position(|other| around.contains(*other)).unwrap_or(earlier.len());
+            read_until_replaced(&earlier[start..], after, &mut found);
+        }
+        found
+    }
+}
+
+/// Adds the reads among `occurrences` to `found`, up to a binding that is sure to run, which it returns.
+fn read_until_replaced<'a>(
+    occurrences: &[Syntax<'a>],
+    from: Syntax,
+    found: &mut Vec<Syntax<'a>>,
+) -> Option<Syntax<'a>> {
+    let is_branch = |node: &Syntax| matches!(node.kind(), "if_statement" | "try_statement" | "match_statement");
+    let mut replaced: Option<Binding> = None;
+    for &occurrence in occurrences {
+        if replaced.is_some_and(|it| it.by.module.id != occurrence.module.id || it.effect().precedes(occurrence)) {
+            break;
+        }
+        match Binding::of(occurrence).filter(|binding| binding.by.kind() != "augmented_assignment") {
+            None => found.push(occurrence),
+            Some(binding) if binding.confinement().is_some() => {}
+            Some(binding) => {
+                let mut apart =
+                    occurrence.ancestors().take_while(|node| node.kind() != "block" || !node.contains(from));
+                replaced = replaced.or(Some(binding).filter(|_| !apart.any(|node| is_branch(&node))));
+            }
+        }
+    }
+    replaced.map(|binding| binding.target)
+}

@@ -1,0 +1,104 @@
+//! Where autograd records, and where gradients are taken.
+
+use super::stores::stores;
+use super::{Program, Syntax, lightning};
+
+pub fn takes_gradient(call: Syntax) -> bool {
+    call.called_name().is_some_and(|name| name.ends_with("backward") || name == "grad")
+}
+
+/// Whether a call may take a gradient, as optimizers and trainers do out of sight.
+pub fn may_train(call: Syntax) -> bool {
+    takes_gradient(call) || matches!(call.called_name(), Some("step" | "fit" | "attribute" | "requires_grad_"))
+}
+
+/// Whether a call that takes a gradient leaves the saved tensors in the graph.
+pub fn retains_graph(call: Syntax) -> bool {
+    call.keyword("retain_graph").or(call.keyword("create_graph")).is_some_and(|value| value.kind() != "false")
+}
+
+/// Whether a decorator or the items of a `with` may turn recording off.
+fn may_stop_recording(node: Syntax) -> bool {
+    let stops = |name: &str| name.contains("grad") && name != "enable_grad" || name.contains("inference");
+    node.descendants().any(|part| part.kind() == "identifier" && stops(part.text()))
+}
+
+impl<'a> Program<'a> {
+    /// Whether autograd records at this node, on at least one way to it.
+    pub fn records(&self, node: Syntax<'a>) -> bool {
+        let switches = self.calls("set_grad_enabled").filter(|call| call.statement().kind() == "expression_statement");
+        let is_off = |call: Syntax| call.argument_values().any(|value| value.kind() != "true");
+        !{ switches }.any(is_off) && self.records_within(node, 4)
+    }
+
+    fn records_within(&self, node: Syntax<'a>, depth: u8) -> bool {
+        let withs = node.ancestors().filter(|around| around.kind() == "with_statement");
+        let mut items = withs.flat_map(Syntax::own_parts).flat_map(Syntax::children).filter_map(|it| it.field("value"));
+        if items.any(|item| may_stop_recording(item) || may_stop_recording(self.resolved(item))) {
+            return false;
+        }
+        let function = node.scope();
+        if !function.is_function() {
+            return true;
+        }
+        if function.decorators().into_iter().any(may_stop_recording) || lightning::is_evaluation_hook(function) {
+            return false;
+        }
+        let runs = self.runs_of(function);
+        runs.is_empty() || depth > 0 && runs.into_iter().any(|call| self.records_within(call, depth - 1))
+    }
+
+    /// `code`, and the user's functions that it may run.
+    pub fn reached_from(&self, code: Syntax<'a>) -> Vec<Syntax<'a>> {
+        let (mut reached, mut next) = (vec![code], 0);
+        while let Some(&code) = reached.get(next) {
+            for call in code.calls() {
+                let named = call.argument_values().filter(|argument| argument.kind() == "identifier");
+                let passed = named.flat_map(|argument| self.definitions(argument.text()));
+                let object = call.field("function").filter(|callee| self.binding(*callee).is_some());
+                let forwards: Vec<_> = match object.map(|object| self.class_of(object)) {
+                    Some(Some(class)) => self.lineage(class),
+                    Some(None) => self.definitions("forward").collect(),
+                    None => Vec::new(),
+                };
+                let forwards = forwards.into_iter().filter_map(|it| match it.is_function() {
+                    true => Some(it),
+                    false => it.method("forward").or(it.method("__call__")),
+                });
+                for function in self.callee(call).into_iter().chain(passed).chain(forwards) {
+                    if function.is_function() && !reached.contains(&function) {
+                        reached.push(function);
+                    }
+                }
+            }
+            next += 1;
+        }
+        reached
+    }
+
+    /// The calls that take a gradient while `code` runs.
+    pub fn gradients_in(&self, code: Syntax<'a>) -> Vec<Syntax<'a>> {
+        self.reached_from(code).into_iter().flat_map(Syntax::calls).filter(|call| takes_gradient(*call)).collect()
+    }
+
+    /// Whether no gradient is taken, in `code` or after it, through what it computes.
+    pub fn needs_no_graph(&self, code: Syntax<'a>) -> bool {
+        let reached = self.reached_from(code);
+        if reached.iter().any(|code| code.calls().any(may_train)) {
+            return false;
+        }
+        let assigned = |node: Syntax<'a>| node.field("right").filter(|_| node.kind().ends_with("assignment"));
+        let is_attribute =
+            |value: &Syntax| value.parent().and_then(|it| it.field("left")).is_some_and(|it| it.kind() != "identifier");
+        let own = code.descendants().filter_map(assigned);
+        let left_behind =
+            reached[1..].iter().flat_map(|function| function.descendants().filter_map(assigned)).filter(is_attribute);
+        let stored = reached.iter().flat_map(|code| code.statements()).flat_map(stores).map(|store| store.value);
+        let exits = code
+            .descendants()
+            .filter(|node| matches!(node.kind(), "return_statement" | "yield"))
+            .flat_map(Syntax::children);
+        let results = own.chain(left_behind).chain(stored).chain(exits).filter(|value| !self.is_number(*value));
+        self.uses(results).gradients.is_empty()
+    }
+}

@@ -1,0 +1,138 @@
+//! Traces a value back to the run of a model that it comes from.
+
+use super::flow::cuts_graph;
+use super::{Program, Syntax};
+
+/// Functions and methods whose result has no graph, beyond those of `cuts_graph`.
+const WITHOUT_GRAPH: [&str; 30] = [
+    "long",
+    "int",
+    "bool",
+    "byte",
+    "eq",
+    "ne",
+    "gt",
+    "ge",
+    "lt",
+    "le",
+    "argsort",
+    "nonzero",
+    "any",
+    "all",
+    "isnan",
+    "isfinite",
+    "isclose",
+    "allclose",
+    "equal",
+    "multinomial",
+    "sample",
+    "tensor",
+    "Tensor",
+    "one_hot",
+    "dim",
+    "count_nonzero",
+    "bincount",
+    "detach_",
+    "keys",
+    "grad",
+];
+/// Their second result is indices.
+pub const WITH_INDICES: [&str; 7] = ["max", "min", "topk", "sort", "median", "mode", "kthvalue"];
+/// How far a value is traced, in assignments and calls.
+const DEPTH: u8 = 24;
+
+pub fn drops_graph(node: Syntax) -> bool {
+    let is_made_anew =
+        |name: &str| WITHOUT_GRAPH.contains(&name) || name.ends_with("_like") || name.starts_with("new_");
+    cuts_graph(node)
+        || node.called_name().is_some_and(is_made_anew)
+        || node.kind() == "attribute" && matches!(node.name(), "grad" | "indices" | "device" | "dtype" | "ndim")
+}
+
+/// Whether a name is one that losses go by.
+pub fn names_loss(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["loss", "criterion", "entropy"].iter().any(|word| name.contains(word))
+}
+
+struct Tracer<'a, 'p> {
+    program: &'p Program<'a>,
+    /// Whether to go on through `.detach()`, and into code that records no graph.
+    ignores_graph: bool,
+    seen: Vec<Syntax<'a>>,
+}
+
+impl<'a> Tracer<'a, '_> {
+    /// `item` is which of the value's items is wanted.
+    fn trace(&mut self, node: Syntax<'a>, item: Option<usize>, depth: u8) -> Option<Syntax<'a>> {
+        let is_alias = self.ignores_graph && (node.called_name() == Some("detach") || node.name() == "data");
+        let depth = depth.checked_sub(1).filter(|_| is_alias || !drops_graph(node))?;
+        match node.kind() {
+            "identifier" => self.variable(node, item, depth),
+            "attribute" if node.base().text() == "self" => self.variable(node, item, depth),
+            "attribute" => self.trace(node.field("object")?, None, depth),
+            "subscript" => self.trace(node.field("value")?, node.field("subscript")?.text().parse().ok(), depth),
+            "call" => self.call(node, item, depth),
+            "pair" | "keyword_argument" => self.trace(node.field("value")?, None, depth),
+            _ if node.is_comprehension() => self.trace(node.field("body")?, None, depth),
+            _ if node.is_sequence() && item.is_some() => self.trace(*node.children().get(item?)?, None, depth),
+            "conditional_expression" => {
+                node.children().into_iter().step_by(2).find_map(|it| self.trace(it, item, depth))
+            }
+            "parenthesized_expression" => self.trace(node.children().pop()?, item, depth),
+            "binary_operator" if node.field("left")?.kind() == "string" => None,
+            "binary_operator" | "unary_operator" | "tuple" | "list" | "expression_list" | "dictionary" => {
+                node.children().into_iter().find_map(|part| self.trace(part, None, depth))
+            }
+            _ => None,
+        }
+    }
+
+    fn variable(&mut self, name: Syntax<'a>, item: Option<usize>, depth: u8) -> Option<Syntax<'a>> {
+        let binding = self.program.binding(name).filter(|binding| !self.seen.contains(&binding.target))?;
+        self.seen.push(binding.target);
+        let (value, position) = binding.assigned()?;
+        let is_augmented = binding.by.kind() == "augmented_assignment";
+        let found = self.trace(value, position.or(item), depth);
+        found
+            .or_else(|| self.trace(binding.target, None, depth).filter(|_| is_augmented))
+            .filter(|_| self.ignores_graph || self.program.records(value))
+    }
+
+    fn call(&mut self, call: Syntax<'a>, item: Option<usize>, depth: u8) -> Option<Syntax<'a>> {
+        let (program, name) = (self.program, call.called_name()?);
+        if WITH_INDICES.contains(&name) && item == Some(1) {
+            return None;
+        }
+        if let Some(model) = program.model_run_by(call) {
+            return (self.ignores_graph || program.records(call) && !program.may_be_frozen(model)).then_some(call);
+        }
+        if let Some(function) = program.callee(call).filter(|callee| callee.is_function()) {
+            let returned = function.returned().next_back().filter(|value| !drops_graph(program.resolved(*value)))?;
+            let passes_on = names_loss(name) && !returned.is_sequence();
+            return (self.trace(returned, item, depth))
+                .or_else(|| self.arguments(call, depth).filter(|_| passes_on))
+                .filter(|_| self.ignores_graph || program.records(returned));
+        }
+        if names_loss(name) || program.is_call_into(call, "torch") || call.receiver().is_none() && name == "sum" {
+            return self.arguments(call, depth);
+        }
+        self.trace(call.receiver()?, None, depth)
+    }
+
+    fn arguments(&mut self, call: Syntax<'a>, depth: u8) -> Option<Syntax<'a>> {
+        call.arguments().into_iter().find_map(|argument| self.trace(argument, None, depth))
+    }
+}
+
+impl<'a> Program<'a> {
+    /// The run of a model whose graph this value has.
+    pub fn graph_source(&self, value: Syntax<'a>) -> Option<Syntax<'a>> {
+        Tracer { program: self, ignores_graph: false, seen: Vec::new() }.trace(value, None, DEPTH)
+    }
+
+    /// The run of a model that this tensor was computed from, with or without a graph.
+    pub fn tensor_source(&self, value: Syntax<'a>) -> Option<Syntax<'a>> {
+        Tracer { program: self, ignores_graph: true, seen: Vec::new() }.trace(value, None, DEPTH)
+    }
+}

@@ -1,0 +1,136 @@
+//! Tells which calls run a model whose parameters record a graph.
+
+use super::{Program, Syntax};
+
+/// Layers of `torch.nn` that have parameters, or wrap what has, by how their names start.
+const WEIGHTED: [&str; 13] = [
+    "Sequential",
+    "Linear",
+    "Lazy",
+    "Bilinear",
+    "Conv",
+    "Embedding",
+    "RNN",
+    "LSTM",
+    "GRU",
+    "Transformer",
+    "MultiheadAttention",
+    "DataParallel",
+    "DistributedDataParallel",
+];
+
+impl<'a> Program<'a> {
+    /// Whether a class derives from `nn.Module`, or from a well-known subclass.
+    pub fn is_module_class(&self, class: Syntax<'a>) -> bool {
+        self.bases(class).any(|base| match base.name() {
+            "Module" | "Sequential" => self.qualified(base).is_some_and(|name| name.starts_with("torch.")),
+            name => matches!(name, "LightningModule" | "MessagePassing") || name.ends_with("PreTrainedModel"),
+        })
+    }
+
+    /// The model that a call runs.
+    pub fn model_run_by(&self, call: Syntax<'a>) -> Option<Syntax<'a>> {
+        let callee = if call.called_name()? == "forward" { call.receiver() } else { call.field("function") };
+        callee.filter(|callee| self.is_model(*callee, 3))
+    }
+
+    fn is_model(&self, object: Syntax<'a>, depth: u8) -> bool {
+        if object.text() == "self" {
+            return object.class().is_some_and(|class| self.is_module_class(class));
+        }
+        if object.kind() != "call" && self.binding(object).is_none() {
+            return false;
+        }
+        let known = self.construction(object).filter(|_| depth > 0).and_then(|made| self.makes_model(made, depth));
+        known.unwrap_or_else(|| self.is_treated_as_model(object) || depth > 0 && self.is_given_model(object, depth))
+    }
+
+    /// `None` where the call does not say.
+    fn makes_model(&self, made: Syntax<'a>, depth: u8) -> Option<bool> {
+        let name = made.called_name()?;
+        if let Some(own) = self.callee(made) {
+            return match own.kind() {
+                "class_definition" if self.is_module_class(own) => Some(self.has_weights(own)),
+                "class_definition" => own.field("superclasses").is_none().then_some(false),
+                _ => own.returned().any(|value| self.is_model(value, depth - 1)).then_some(true),
+            };
+        }
+        let full = self.qualified(made.field("function")?)?;
+        match full.split('.').next()? {
+            "torch" if full.starts_with("torch.nn.") => Some(WEIGHTED.iter().any(|layer| name.starts_with(layer))),
+            "torch" if name == "compile" => Some(self.is_model(*made.arguments().first()?, depth - 1)),
+            "torchvision" => Some(full.starts_with("torchvision.models.")),
+            "timm" => Some(name == "create_model"),
+            "transformers" => Some((full.contains("Model") || full.contains("For")) && !full.contains(".TF")),
+            "torchmetrics" | "tensorflow" | "keras" | "flax" | "onnxruntime" => Some(false),
+            _ => None,
+        }
+    }
+
+    fn has_weights(&self, class: Syntax<'a>) -> bool {
+        let is_layer = |name: &str| name.starts_with(char::is_uppercase) && !name.ends_with("Loss");
+        let makes_layer =
+            |call: Syntax| call.called_name().is_some_and(|name| is_layer(name) || name == "from_pretrained");
+        self.lineage(class).into_iter().any(|class| class.calls().any(makes_layer))
+    }
+
+    fn is_treated_as_model(&self, object: Syntax<'a>) -> bool {
+        let methods = || self.occurrences(object).into_iter().filter_map(Syntax::method_call);
+        let is_telling = |call: Syntax| match call.called_name() {
+            Some("eval" | "train" | "parameters" | "zero_grad") => call.arguments().is_empty(),
+            Some("load_state_dict") => true,
+            Some("to" | "cuda") => object.name().ends_with("model") || object.name() == "net",
+            _ => false,
+        };
+        methods().any(is_telling)
+    }
+
+    fn is_given_model(&self, object: Syntax<'a>, depth: u8) -> bool {
+        let Some(binding) = self.binding(object) else { return false };
+        if let Some(moved) = binding.value().filter(|value| matches!(value.called_name(), Some("to" | "cuda"))) {
+            return moved.receiver().is_some_and(|_| object.name().ends_with("model") || object.name() == "net");
+        }
+        binding.is_parameter() && self.arguments_for(binding.target).any(|argument| self.is_model(argument, depth - 1))
+    }
+
+    /// What the callers of a function pass for one of its parameters.
+    pub fn arguments_for(&self, parameter: Syntax<'a>) -> impl Iterator<Item = Syntax<'a>> {
+        let function = parameter.scope();
+        let pairs = self.callers(function).flat_map(move |call| self.passed(call, function));
+        pairs.filter(move |(filled, _)| *filled == parameter).map(|(_, argument)| argument)
+    }
+
+    /// Whether the program may have turned off the gradients of a model's parameters, or its `forward` records none.
+    pub fn may_be_frozen(&self, model: Syntax<'a>) -> bool {
+        let turned_off = self.attributes("requires_grad").chain(self.calls("requires_grad_")).filter(|node| {
+            let assigned = node.parent().filter(|_| node.role() == "left").and_then(|parent| parent.field("right"));
+            assigned.or_else(|| node.argument_values().next()).is_some_and(|value| value.kind() != "true")
+        });
+        let concerns_model = |node: Syntax| {
+            let around = node.statement().outermost_loop().unwrap_or(node.statement());
+            let is_shared = node.scope().is_function() || model.scope().is_function();
+            is_shared || around.descendants().any(|part| part.name() == model.name())
+        };
+        let cuts = |node: Syntax| matches!(node.name(), "no_grad" | "inference_mode" | "detach" | "item" | "numpy");
+        let forward = self.class_of(model).and_then(|class| class.method("forward"));
+        turned_off.chain(self.calls("freeze")).any(concerns_model)
+            || forward.is_some_and(|forward| {
+                forward.decorators().into_iter().chain([forward]).flat_map(Syntax::descendants).any(cuts)
+            })
+    }
+
+    /// The calls that run a function: by its name, or for `forward` by an instance's.
+    pub fn runs_of(&self, function: Syntax<'a>) -> Vec<Syntax<'a>> {
+        let mut runs: Vec<_> = self.callers(function).collect();
+        let Some(class) = function.class().filter(|_| matches!(function.name(), "forward" | "__call__")) else {
+            return runs;
+        };
+        // An instance may be a layer of the model that is called.
+        let assignments =
+            self.callers(class).filter_map(|made| made.ancestors().find(|node| node.kind() == "assignment"));
+        for (instance, assignment) in assignments.filter_map(|node| Some((node.field("left")?, node))) {
+            runs.extend(self.reads(instance, assignment).into_iter().filter_map(Syntax::as_callee));
+        }
+        runs
+    }
+}

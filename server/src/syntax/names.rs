@@ -1,0 +1,133 @@
+//! Finds definitions, calls and imports by name, in all files and cells.
+
+use super::{Program, Syntax};
+
+/// Methods of built-in types and tensors, which a namesake in the user's code must not be taken for.
+const COMMON_METHODS: [&str; 14] =
+    ["append", "extend", "add", "get", "update", "mean", "sum", "to", "step", "eval", "train", "format", "log", "pop"];
+
+impl<'a> Program<'a> {
+    /// The identifiers spelled `name`, in order.
+    pub fn mentions(&self, name: &str) -> impl DoubleEndedIterator<Item = Syntax<'a>> {
+        self.0.iter().flat_map(move |module| module.mentions(name))
+    }
+
+    /// Each `something.name`.
+    pub fn attributes(&self, name: &str) -> impl DoubleEndedIterator<Item = Syntax<'a>> {
+        self.mentions(name).filter(|mention| mention.role() == "attribute").filter_map(Syntax::parent)
+    }
+
+    /// The calls of any function or method of that name.
+    pub fn calls(&self, name: &str) -> impl Iterator<Item = Syntax<'a>> {
+        self.mentions(name).filter_map(|mention| match mention.role() {
+            "attribute" => mention.parent()?.as_callee(),
+            _ => mention.as_callee(),
+        })
+    }
+
+    /// The functions and classes of that name.
+    pub fn definitions(&self, name: &str) -> impl DoubleEndedIterator<Item = Syntax<'a>> {
+        let named = self.mentions(name).filter(|mention| mention.role() == "name").filter_map(Syntax::parent);
+        named.filter(|node| node.kind().ends_with("_definition"))
+    }
+
+    /// The user's function or class that a call runs.
+    pub fn callee(&self, call: Syntax<'a>) -> Option<Syntax<'a>> {
+        let name = call.called_name()?;
+        let Some(receiver) = call.receiver() else {
+            let plain = || self.definitions(name).filter(|definition| !definition.is_method());
+            // A notebook may define it several times.
+            return plain().rfind(|definition| self.is_before(*definition, call)).or_else(|| plain().next());
+        };
+        let mut methods = self.definitions(name).filter(|definition| definition.is_method()).peekable();
+        methods.peek()?;
+        let class = if receiver.text() == "self" { call.class() } else { self.class_of(receiver) };
+        match class {
+            Some(class) => self.lineage(class).into_iter().find_map(|class| class.method(name)),
+            None if COMMON_METHODS.contains(&name) || self.qualified(receiver).is_some() => None,
+            None => methods.next().filter(|_| methods.next().is_none()),
+        }
+    }
+
+    /// The calls of one of the user's functions or classes.
+    pub fn callers(&self, definition: Syntax<'a>) -> impl Iterator<Item = Syntax<'a>> {
+        self.calls(definition.name()).filter(move |call| self.callee(*call) == Some(definition))
+    }
+
+    /// Each parameter of `function` that `call` fills, with its argument.
+    pub fn passed(&self, call: Syntax<'a>, function: Syntax<'a>) -> Vec<(Syntax<'a>, Syntax<'a>)> {
+        let mut parameters = function.parameters();
+        parameters.retain(|parameter| !matches!(parameter.text(), "self" | "cls"));
+        let is_plain = |parameter: &Syntax| parameter.parent().is_some_and(|around| !around.kind().contains("splat"));
+        let pair = |(position, argument): (usize, Syntax<'a>)| match argument.kind() {
+            "keyword_argument" => {
+                Some((*parameters.iter().find(|one| one.text() == argument.name())?, argument.field("value")?))
+            }
+            "list_splat" | "dictionary_splat" => None,
+            _ => Some((parameters.get(position).copied().filter(is_plain)?, argument)),
+        };
+        call.arguments().into_iter().enumerate().filter_map(pair).collect()
+    }
+
+    /// A class and those of its ancestors that are the user's.
+    pub fn lineage(&self, class: Syntax<'a>) -> Vec<Syntax<'a>> {
+        let (mut found, mut next) = (vec![class], 0);
+        while let Some(class) = found.get(next) {
+            let bases = class.field("superclasses").map(Syntax::children).unwrap_or_default();
+            let defined = bases.into_iter().filter_map(|base| self.definitions(base.text()).next());
+            found.extend(defined.filter(|base| !found.contains(base)).collect::<Vec<_>>());
+            next += 1;
+        }
+        found
+    }
+
+    /// What a class and its ancestors derive from, as written.
+    pub fn bases(&self, class: Syntax<'a>) -> impl Iterator<Item = Syntax<'a>> + use<'a> {
+        self.lineage(class).into_iter().filter_map(|class| class.field("superclasses")).flat_map(Syntax::children)
+    }
+
+    /// The user's class that an expression is an instance of.
+    pub fn class_of(&self, object: Syntax<'a>) -> Option<Syntax<'a>> {
+        let made = self.construction(object).filter(|call| call.receiver().is_none())?;
+        self.callee(made).filter(|class| class.kind() == "class_definition")
+    }
+
+    /// The full name of something imported: `torch.nn.Linear` for `nn.Linear`.
+    pub fn qualified(&self, expression: Syntax<'a>) -> Option<String> {
+        let base = expression.base();
+        let is_visible = |mention: &Syntax| mention.module.id == base.module.id || mention.module.is_cell();
+        let imported = self.mentions(base.text()).filter(is_visible).take(8).find_map(imported_as)?;
+        let rest = expression.text().strip_prefix(base.text()).filter(|rest| !rest.contains(['(', '[']))?;
+        Some(imported + rest)
+    }
+
+    /// Whether a call is of something that the package `root` provides.
+    pub fn is_call_into(&self, call: Syntax<'a>, root: &str) -> bool {
+        let name = call.field("function").and_then(|function| self.qualified(function));
+        name.is_some_and(|name| name.split('.').next() == Some(root))
+    }
+
+    pub fn is_before(&self, first: Syntax, second: Syntax) -> bool {
+        if first.module.id == second.module.id {
+            return first.precedes(second);
+        }
+        let earlier = self.0.iter().find(|module| [first.module.id, second.module.id].contains(&module.id));
+        earlier.is_some_and(|module| module.id == first.module.id)
+    }
+}
+
+/// What an import binds this identifier to.
+pub fn imported_as(name: Syntax) -> Option<String> {
+    let item = name.parent().filter(|item| item.role() == "name")?;
+    let path = match item.kind() {
+        "aliased_import" if name.role() == "alias" => item.field("name")?.text(),
+        "dotted_name" if item.start() == name.start() => name.text(),
+        _ => return None,
+    };
+    let import = item.parent()?;
+    match import.kind() {
+        "import_statement" => Some(path.to_owned()),
+        "import_from_statement" => Some(format!("{}.{path}", import.field("module_name")?.text())),
+        _ => None,
+    }
+}

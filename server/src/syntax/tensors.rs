@@ -1,0 +1,147 @@
+//! What syntax shows of a value: whether it is one tensor, a scalar, a view or a plain number.
+
+use super::bindings::Binding;
+use super::flow::is_no_tensor;
+use super::graphs::{WITH_INDICES, names_loss};
+use super::{Program, Syntax};
+
+const REDUCTIONS: [&str; 7] = ["mean", "sum", "norm", "max", "min", "std", "var"];
+/// Losses whose scalar can sit on a storage as large as their input.
+const UNREDUCED_STORAGE: [&str; 5] = ["mseloss", "smoothl1loss", "bceloss", "binarycrossentropy", "softmarginloss"];
+
+impl<'a> Program<'a> {
+    /// What an expression stands for, through variables and `.detach()`.
+    pub fn undetached(&self, value: Syntax<'a>) -> Syntax<'a> {
+        let value = self.resolved(value);
+        value.receiver().filter(|_| value.called_name() == Some("detach")).map_or(value, |inner| self.resolved(inner))
+    }
+
+    /// Whether a value that comes of a model's run is one tensor, and not a tuple or dictionary that it returned.
+    pub fn gives_tensor(&self, value: Syntax<'a>, source: Syntax<'a>) -> bool {
+        let value = self.resolved(value);
+        match value.kind() {
+            "identifier" => match self.binding(value).and_then(Binding::assigned) {
+                Some((whole, Some(position))) if whole == source => position == 0 || !self.may_be_lstm(source),
+                Some((whole, Some(position))) => self
+                    .returned_by(whole)
+                    .is_none_or(|returned| returned.children().get(position).is_some_and(|item| self.gives_one(*item))),
+                _ => true,
+            },
+            "attribute" => matches!(
+                value.name(),
+                "loss" | "logits" | "last_hidden_state" | "pooler_output" | "values" | "data" | "T"
+            ),
+            "subscript" => {
+                value.text().contains(',')
+                    || value.field("subscript").is_some_and(|key| key.kind() == "string" || key.text() == "0")
+            }
+            _ => self.gives_one(value),
+        }
+    }
+
+    fn gives_one(&self, value: Syntax<'a>) -> bool {
+        let mut value = self.resolved(value);
+        // Models within models; a recursive one ends the search.
+        for _ in 0..4 {
+            match self.returned_by(value) {
+                Some(returned) => value = self.resolved(returned),
+                None => break,
+            }
+        }
+        let Some(model) = self.model_run_by(value) else {
+            let is_reduction_with_indices =
+                value.called_name().is_some_and(|name| WITH_INDICES.contains(&name)) && !value.arguments().is_empty();
+            return !is_reduction_with_indices
+                && !value.is_sequence()
+                && value.kind() != "dictionary"
+                && !value.is_comprehension()
+                && !value.called_name().is_some_and(|name| name.starts_with(char::is_uppercase) || name == "dict");
+        };
+        let made =
+            self.construction(model).and_then(|made| self.qualified(made.field("function")?)).unwrap_or_default();
+        let is_plain = |name: &str| {
+            name.starts_with("torch.nn.") || name.starts_with("torchvision.models.") && !name.contains("tion.")
+        };
+        let is_recurrent = ["RNN", "GRU", "LSTM", "LSTMCell", "Attention"].iter().any(|name| made.ends_with(name));
+        is_plain(&made) && !is_recurrent || self.is_used_as_tensor(value)
+    }
+
+    /// Whether the variable that takes a result is an operand, or has a tensor's method called on it.
+    fn is_used_as_tensor(&self, result: Syntax<'a>) -> bool {
+        let Some(assignment) = result.parent().filter(|_| result.role() == "right") else { return false };
+        let reads = assignment.field("left").map(|name| self.reads(name, assignment)).unwrap_or_default();
+        reads.into_iter().any(|read| {
+            let method = read.method_call().and_then(Syntax::called_name);
+            let is_torch_loss = |call| self.loss_maker(call).is_some_and(|maker| self.callee(maker).is_none());
+            method.is_some_and(|name| !matches!(name, "items" | "keys" | "values" | "get" | "to" | "pop"))
+                || read.parent().is_some_and(|parent| parent.kind() == "binary_operator")
+                || read.passed_to().is_some_and(|call| is_torch_loss(call) || self.is_call_into(call, "torch"))
+        })
+    }
+
+    /// What the user's function or `forward` that a call runs returns last.
+    pub fn returned_by(&self, call: Syntax<'a>) -> Option<Syntax<'a>> {
+        let forward =
+            || self.lineage(self.class_of(call.field("function")?)?).into_iter().find_map(|it| it.method("forward"));
+        self.callee(call).filter(|callee| callee.is_function()).or_else(forward)?.returned().next_back()
+    }
+
+    /// Whether a model's state may be a pair.
+    pub fn may_be_lstm(&self, call: Syntax<'a>) -> bool {
+        let made = call.field("function").and_then(|model| self.construction(model));
+        match made.filter(|made| self.is_call_into(*made, "torch")) {
+            Some(layer) => layer.called_name() == Some("LSTM"),
+            None => self.mentions("LSTM").chain(self.mentions("LSTMCell")).next().is_some(),
+        }
+    }
+
+    /// The call that makes a loss, or the loss object that it calls.
+    fn loss_maker(&self, call: Syntax<'a>) -> Option<Syntax<'a>> {
+        let maker = self.construction(call.field("function")?).unwrap_or(call);
+        [maker, call].iter().any(|it| it.called_name().is_some_and(names_loss)).then_some(maker)
+    }
+
+    /// Whether a tensor plainly has one element.
+    pub fn is_scalar(&self, value: Syntax<'a>) -> bool {
+        self.is_scalar_within(value, 4)
+    }
+
+    fn is_scalar_within(&self, value: Syntax<'a>, depth: u8) -> bool {
+        let is_reduced = |maker: Syntax| maker.keyword("reduction").is_none_or(|how| !how.text().contains("none"));
+        let value = self.undetached(value);
+        match (value.kind(), value.called_name()) {
+            ("binary_operator" | "unary_operator", _) => {
+                let is_one = |part: Syntax<'a>| self.is_scalar_within(part, depth - 1) || self.is_number(part);
+                depth > 0 && value.children().into_iter().all(is_one)
+            }
+            (_, Some(name)) if REDUCTIONS.contains(&name) => value.arguments().is_empty(),
+            (_, Some(_)) => self.loss_maker(value).is_some_and(|it| is_reduced(it) && self.callee(it).is_none()),
+            _ => value.kind() == "attribute" && value.name() == "loss",
+        }
+    }
+
+    /// Whether a value is plainly Python's own: a number, a string, a slice of those.
+    pub fn is_number(&self, value: Syntax<'a>) -> bool {
+        let is_plain = |node: Syntax<'a>| match node.kind() {
+            "identifier" => self.binding(node).is_some_and(|binding| match binding.by.field("right") {
+                Some(items) if binding.is_iteration() => items.called_name() == Some("range"),
+                _ => binding.value().is_some_and(|value| is_no_tensor(value) || value.text().parse::<f64>().is_ok()),
+            }),
+            "subscript" => node.field("value").is_some_and(|inner| inner.name() == "shape"),
+            _ => is_no_tensor(node) || is_operation(node) || node.kind() == "ellipsis",
+        };
+        fn is_operation(node: Syntax) -> bool {
+            matches!(node.kind(), "binary_operator" | "unary_operator" | "parenthesized_expression" | "slice")
+        }
+        let parts = value.walk(|part| part.parent().is_some_and(is_operation));
+        parts.into_iter().all(is_plain)
+    }
+
+    /// Whether a tensor may be a small part of the storage that it keeps: an index into another, or some losses.
+    pub fn may_have_slack(&self, value: Syntax<'a>) -> bool {
+        let value = self.undetached(value);
+        let loss = self.loss_maker(value).and_then(Syntax::called_name).unwrap_or_default();
+        value.kind() == "subscript" && value.text().contains(':')
+            || UNREDUCED_STORAGE.contains(&loss.to_lowercase().replace('_', "").as_str())
+    }
+}

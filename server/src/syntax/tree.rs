@@ -1,0 +1,102 @@
+//! Tree-sitter's tree as one array. The rules ask for parents and names all the time, which it has to search for.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+use tree_sitter::{Language, Parser, TreeCursor};
+
+static PYTHON: LazyLock<Language> = LazyLock::new(|| tree_sitter_python::LANGUAGE.into());
+static KINDS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    (0..PYTHON.node_kind_count() as u16).map(|id| PYTHON.node_kind_for_id(id).unwrap_or_default()).collect()
+});
+static FIELDS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    (0..=PYTHON.field_count() as u16).map(|id| PYTHON.field_name_for_id(id).unwrap_or_default()).collect()
+});
+
+pub struct Node {
+    pub kind: &'static str,
+    pub field: &'static str,
+    /// False for operators.
+    pub is_named: bool,
+    pub has_error: bool,
+    pub parent: u32,
+    /// The function around it, or the root.
+    pub scope: u32,
+    /// The index after its last descendant.
+    pub after: u32,
+    pub start: u32,
+    pub end: u32,
+    pub first_line: u32,
+    pub last_line: u32,
+}
+
+#[derive(Default)]
+pub struct Tree {
+    /// In the order that they start, without punctuation and comments.
+    pub nodes: Vec<Node>,
+    /// The line and bytes of each.
+    pub comments: Vec<(u32, Range<usize>)>,
+    identifiers: FxHashMap<Box<str>, Vec<u32>>,
+}
+
+impl Tree {
+    pub fn parse(text: &str) -> Tree {
+        let mut parser = Parser::new();
+        parser.set_language(&PYTHON).expect("the grammar is built with the parser");
+        let parsed = parser.parse(text, None).expect("parsing is never cancelled");
+        let (mut tree, mut cursor, mut open) = (Tree::default(), parsed.walk(), Vec::new());
+        loop {
+            if let Some(index) = tree.add(&cursor, open.last().copied().unwrap_or(0), text)
+                && cursor.goto_first_child()
+            {
+                open.push(index);
+                continue;
+            }
+            while !cursor.goto_next_sibling() {
+                let Some(closed) = open.pop() else { return tree };
+                tree.nodes[closed as usize].after = tree.nodes.len() as u32;
+                cursor.goto_parent();
+            }
+        }
+    }
+
+    fn add(&mut self, cursor: &TreeCursor, parent: u32, text: &str) -> Option<u32> {
+        let (node, index) = (cursor.node(), self.nodes.len() as u32);
+        let kind = KINDS.get(node.kind_id() as usize).copied().unwrap_or("ERROR");
+        let field = FIELDS[cursor.field_id().map_or(0, |id| id.get() as usize)];
+        let (is_named, first_line) = (node.is_named(), node.start_position().row as u32 + 1);
+        if kind == "comment" {
+            self.comments.push((first_line, node.byte_range()));
+        }
+        if !is_named && field.is_empty() || node.is_extra() && !node.is_error() {
+            return None;
+        }
+        if kind == "identifier" {
+            let name = text.get(node.byte_range()).unwrap_or_default();
+            match self.identifiers.get_mut(name) {
+                Some(known) => known.push(index),
+                None => drop(self.identifiers.insert(name.into(), vec![index])),
+            }
+        }
+        let around = self.nodes.get(parent as usize);
+        self.nodes.push(Node {
+            kind,
+            field,
+            is_named,
+            has_error: node.has_error(),
+            parent,
+            scope: around.map_or(0, |around| if around.kind == "function_definition" { parent } else { around.scope }),
+            after: index + 1,
+            start: node.start_byte() as u32,
+            end: node.end_byte() as u32,
+            first_line,
+            last_line: node.end_position().row as u32 + 1,
+        });
+        Some(index)
+    }
+
+    pub fn mentions(&self, name: &str) -> &[u32] {
+        self.identifiers.get(name).map_or(&[], Vec::as_slice)
+    }
+}

@@ -1,0 +1,317 @@
+//! Follows a tensor forwards, through containers, functions and cells, to learn what may be changed about it.
+
+mod calls;
+
+use rustc_hash::FxHashSet;
+
+use super::bindings::{Binding, owner};
+use super::flow::Gradient;
+use super::graphs::drops_graph;
+use super::{Program, Syntax};
+
+/// Containers nested more deeply are given up on.
+const DEEPEST: usize = 4;
+
+#[derive(Default)]
+pub struct Uses<'a> {
+    /// The calls that take a gradient through it, and the returns that hand it to Lightning for that.
+    pub gradients: Vec<Syntax<'a>>,
+    /// It goes, with its graph, where it cannot be followed.
+    pub escapes: bool,
+    /// It is put where other files, or cells yet to be written, can reach it.
+    pub is_shared: bool,
+    /// A Python number in its place would raise.
+    pub needs_tensor: bool,
+    /// It is an operand, so a Python number would round differently.
+    pub is_computed_with: bool,
+    /// It meets tensors that stay on the device.
+    pub needs_device: bool,
+    /// It is changed in place.
+    pub is_mutated: bool,
+    /// Its `repr` is shown, with its `grad_fn` and device.
+    pub is_shown: bool,
+    /// It, or a number that comes of it, is printed.
+    pub is_printed: bool,
+}
+
+impl Uses<'_> {
+    pub fn gradient(&self) -> Gradient {
+        match self {
+            _ if !self.gradients.is_empty() => Gradient::Needed,
+            _ if self.escapes => Gradient::Unknown,
+            _ => Gradient::Unused,
+        }
+    }
+}
+
+/// Where in a container the followed value is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Slot<'a> {
+    Any,
+    At(usize),
+    Key(&'a str),
+}
+
+/// What is left of the tensor in a value.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+struct Value<'a> {
+    /// The containers around it, outermost last.
+    slots: Vec<Slot<'a>>,
+    is_detached: bool,
+    /// The code has put it on a device of its own choosing.
+    is_moved: bool,
+    is_number: bool,
+}
+
+impl<'a> Value<'a> {
+    fn inside(mut self, slot: Slot<'a>) -> Self {
+        self.slots.push(slot);
+        self
+    }
+
+    /// The item at `wanted`; `None` where that is another.
+    fn item(mut self, wanted: Slot) -> Option<Self> {
+        match (self.slots.pop(), wanted) {
+            (Some(Slot::At(a)), Slot::At(b)) if a != b => None,
+            (Some(Slot::Key(a)), Slot::Key(b)) if a != b => None,
+            _ => Some(self),
+        }
+    }
+
+    fn bare(self) -> Self {
+        Value { slots: Vec::new(), ..self }
+    }
+
+    fn number(self) -> Self {
+        Value { slots: Vec::new(), is_detached: true, is_moved: true, is_number: true }
+    }
+}
+
+fn slot(key: Syntax<'_>) -> Slot<'_> {
+    match key.kind() {
+        "integer" => key.text().parse().map_or(Slot::Any, Slot::At),
+        "string" if key.text().starts_with(['\'', '"']) => Slot::Key(key.text().trim_matches(['\'', '"'])),
+        _ => Slot::Any,
+    }
+}
+
+struct Follower<'a, 'p> {
+    program: &'p Program<'a>,
+    uses: Uses<'a>,
+    pending: Vec<(Syntax<'a>, Value<'a>)>,
+    seen: FxHashSet<(Syntax<'a>, Value<'a>)>,
+    /// What it is combined with while its device is as stored.
+    operands: Vec<Syntax<'a>>,
+}
+
+impl<'a> Program<'a> {
+    /// What becomes of the tensors that these expressions give.
+    pub fn uses(&self, tensors: impl IntoIterator<Item = Syntax<'a>>) -> Uses<'a> {
+        self.follow(tensors.into_iter().map(|tensor| (tensor, Value::default())).collect())
+    }
+
+    /// What becomes of the tensors in the list or tuple that this expression gives.
+    pub fn uses_of_items(&self, container: Syntax<'a>) -> Uses<'a> {
+        self.follow(vec![(container, Value::default().inside(Slot::Any))])
+    }
+
+    fn follow(&self, pending: Vec<(Syntax<'a>, Value<'a>)>) -> Uses<'a> {
+        let (uses, seen, operands) = Default::default();
+        let mut follower = Follower { program: self, uses, pending, seen, operands };
+        while let Some((node, value)) = follower.pending.pop() {
+            if value.slots.len() > DEEPEST {
+                follower.lose(&value);
+            } else if follower.seen.insert((node, value.clone())) {
+                follower.step(node, value);
+            }
+        }
+        let followed: FxHashSet<_> = follower.seen.iter().map(|(node, _)| *node).collect();
+        let is_on_host = |operand: &Syntax<'a>| {
+            let moved = self.resolved(*operand).called_name() == Some("cpu");
+            followed.contains(operand) || moved || self.is_number(*operand)
+        };
+        follower.uses.needs_device |= !follower.operands.iter().all(is_on_host);
+        follower.uses
+    }
+}
+
+impl<'a> Follower<'a, '_> {
+    fn go(&mut self, node: Syntax<'a>, value: impl Into<Option<Value<'a>>>) {
+        self.pending.extend(value.into().map(|value| (node, value)));
+    }
+
+    fn lose(&mut self, value: &Value) {
+        self.uses.escapes |= !value.is_detached;
+        self.uses.needs_tensor |= !value.is_number;
+        self.uses.needs_device |= !value.is_moved;
+    }
+
+    fn show(&mut self, value: &Value) {
+        self.uses.is_shown |= !value.is_number;
+    }
+
+    fn meet(&mut self, value: &Value, operands: impl IntoIterator<Item = Syntax<'a>>) {
+        self.uses.is_computed_with |= !value.is_number;
+        if !value.is_moved {
+            self.operands.extend(operands);
+        }
+    }
+
+    /// Takes `value`, which `node` gives, one step outwards.
+    fn step(&mut self, node: Syntax<'a>, value: Value<'a>) {
+        let Some(parent) = node.parent() else { return };
+        if let Some(call) = node.passed_to() {
+            return self.argument(call, node, value);
+        }
+        match (parent.kind(), node.role()) {
+            ("attribute", _) => self.member(parent, value),
+            ("subscript", "value") => self.item(parent, value),
+            ("subscript" | "slice", _) => self.uses.needs_tensor |= !value.is_number,
+            ("binary_operator", _) if parent.field("left").is_some_and(|left| left.kind() == "string") => {
+                self.format(parent, parent.text().contains("%s") || parent.text().contains("%r"), value);
+            }
+            ("binary_operator" | "unary_operator" | "comparison_operator", _) => {
+                self.meet(&value, parent.children());
+                self.uses.needs_tensor |= parent.operator() == "@";
+                self.go(parent, Value { is_detached: value.is_detached || drops_graph(parent), ..value });
+            }
+            ("parenthesized_expression" | "conditional_expression" | "boolean_operator" | "await", _) => {
+                self.go(parent, value)
+            }
+            ("tuple" | "list" | "expression_list" | "set", _) => {
+                let position = parent.children().iter().position(|part| *part == node);
+                let is_fixed = parent.kind() != "list" && !parent.text().contains('*');
+                self.go(parent, value.inside(position.filter(|_| is_fixed).map_or(Slot::Any, Slot::At)));
+            }
+            ("pair", "value") => {
+                let key = parent.field("key").map_or(Slot::Any, slot);
+                self.go(parent.parent().unwrap_or(parent), value.inside(key));
+            }
+            ("list_splat" | "dictionary_splat", _) => self.go(parent, value.item(Slot::Any)),
+            ("dictionary", _) => self.go(parent, value.inside(Slot::Any)),
+            (_, "body") if parent.is_comprehension() => self.go(parent, value.inside(Slot::Any)),
+            ("for_statement" | "for_in_clause", "right") => {
+                let item = value.item(Slot::Any);
+                parent.field("left").zip(item).into_iter().for_each(|(left, item)| self.bind(left, node, item));
+            }
+            ("augmented_assignment", "left") => {
+                self.meet(&value, parent.field("right"));
+                self.bind(node, parent, value);
+            }
+            ("assignment" | "augmented_assignment", "right") => self.assign(parent, value),
+            ("named_expression", "value") => {
+                parent.field("name").into_iter().for_each(|name| self.bind(name, parent, value.clone()));
+                self.go(parent, value);
+            }
+            ("interpolation", _) => {
+                let string = parent.parent().unwrap_or(parent);
+                self.format(string, parent.field("format_specifier").is_none(), value);
+            }
+            ("concatenated_string", _) => self.go(parent, value),
+            ("return_statement", _) => self.hand_back(parent, value),
+            ("yield", _) => self.hand_back(parent, value.inside(Slot::Any)),
+            ("expression_statement", _) => {
+                let is_last = parent.following().is_empty() && parent.parent() == Some(node.module.root());
+                if is_last && node.module.is_cell() {
+                    self.show(&value);
+                    self.uses.is_printed = true;
+                }
+            }
+            ("assignment" | "delete_statement" | "global_statement" | "nonlocal_statement" | "not_operator", _) => {}
+            ("assert_statement" | "if_clause" | "pair", _) | (_, "condition") => {}
+            _ => self.lose(&value),
+        }
+    }
+
+    fn format(&mut self, string: Syntax<'a>, shows_repr: bool, value: Value<'a>) {
+        if shows_repr {
+            self.show(&value);
+        }
+        self.go(string, value.number());
+    }
+
+    fn item(&mut self, subscript: Syntax<'a>, value: Value<'a>) {
+        let Some(key) = subscript.field("subscript") else { return };
+        let is_written = subscript.role() == "left" && subscript.parent().is_some_and(|it| it.kind() == "assignment");
+        if value.slots.is_empty() {
+            self.uses.needs_tensor |= !value.is_number;
+            self.uses.is_mutated |= subscript.role() == "left" && Binding::of(subscript).is_some();
+            self.meet(&value, subscript.children());
+            self.go(subscript, value);
+        } else if !is_written {
+            self.go(subscript, if key.kind() == "slice" { Some(value) } else { value.item(slot(key)) });
+        }
+    }
+
+    fn assign(&mut self, assignment: Syntax<'a>, value: Value<'a>) {
+        let Some(left) = assignment.field("left") else { return };
+        if assignment.kind() == "augmented_assignment" && value.slots.is_empty() {
+            let starts =
+                self.program.bindings(left).filter(|it| it.by.kind() == "assignment").filter_map(Binding::value);
+            self.meet(&value, starts);
+        } else if assignment.role() == "right" {
+            self.go(assignment, value.clone());
+        }
+        self.bind(left, assignment, value);
+    }
+
+    /// Puts `value` into a target, once `after` has run.
+    fn bind(&mut self, target: Syntax<'a>, after: Syntax<'a>, value: Value<'a>) {
+        match (target.kind(), target.called_name()) {
+            ("identifier" | "attribute", _) => {
+                let is_global = target.kind() == "identifier" && owner(target).is_none();
+                self.uses.is_shared |=
+                    !value.is_detached && (target.kind() == "attribute" || is_global && target.module.is_cell());
+                self.pass_to_callers(target, &value);
+                self.program.reads(target, after).into_iter().for_each(|read| self.go(read, value.clone()));
+            }
+            ("subscript", _) => {
+                let key = target.field("subscript").map_or(Slot::Any, slot);
+                target.field("value").into_iter().for_each(|it| self.bind(it, after, value.clone().inside(key)));
+            }
+            (_, Some("setdefault" | "get")) => {
+                target.receiver().into_iter().for_each(|it| self.bind(it, after, value.clone().inside(Slot::Any)));
+            }
+            ("pattern_list" | "tuple_pattern" | "list_pattern", _) => {
+                let is_fixed = !target.text().contains('*');
+                for (position, part) in target.children().into_iter().enumerate() {
+                    let item = value.clone().item(if is_fixed { Slot::At(position) } else { Slot::Any });
+                    item.into_iter().for_each(|item| self.bind(part, after, item));
+                }
+            }
+            _ => self.lose(&value),
+        }
+    }
+
+    /// What is put into a container that was passed in is the caller's too.
+    fn pass_to_callers(&mut self, container: Syntax<'a>, value: &Value<'a>) {
+        if value.slots.is_empty() || container.kind() != "identifier" || Binding::of(container).is_some() {
+            return;
+        }
+        let Some(parameter) = self.program.binding(container).filter(|binding| binding.is_parameter()) else { return };
+        let arguments: Vec<_> = self.program.arguments_for(parameter.target).collect();
+        if arguments.is_empty() {
+            self.lose(value);
+        }
+        for argument in arguments {
+            self.program.reads(argument, argument).into_iter().for_each(|read| self.go(read, value.clone()));
+        }
+    }
+
+    fn hand_back(&mut self, exit: Syntax<'a>, value: Value<'a>) {
+        let function = exit.scope();
+        let is_loss = value.slots.last().is_none_or(|slot| matches!(slot, Slot::Key("loss") | Slot::Any));
+        if function.name() == "training_step" && is_loss && !value.is_detached {
+            self.uses.gradients.push(exit);
+        }
+        let is_property = function.decorators().iter().any(|decorator| decorator.text().ends_with("property"));
+        let results: Vec<_> = match is_property {
+            true => self.program.attributes(function.name()).collect(),
+            false => self.program.callers(function).collect(),
+        };
+        if results.is_empty() || function.name() == "forward" {
+            self.lose(&value);
+        }
+        results.into_iter().for_each(|result| self.go(result, value.clone()));
+    }
+}
