@@ -1,4 +1,4 @@
-"""Runs the benchmarks named on the command line: `latency`, `overhead`, `nvml`."""
+"""Runs the benchmarks named on the command line: `latency`, `overhead`, `nvml`, `check`, `keystroke`."""
 
 import importlib
 import os

@@ -88,8 +88,7 @@ fn find_files(paths: &[PathBuf]) -> (BTreeMap<PathBuf, PathBuf>, Vec<anyhow::Err
     let mut add = |entry: Result<ignore::DirEntry, ignore::Error>| {
         let entry = entry.map_err(|error| anyhow!("cannot read {error}"))?;
         let path = entry.path().strip_prefix(".").ok().filter(|_| entry.depth() > 0).unwrap_or(entry.path());
-        let is_code = is_notebook(path) || path.extension().is_some_and(|extension| extension == "py");
-        if (is_code || entry.depth() == 0) && !path.is_dir() {
+        if (is_code(path) || entry.depth() == 0) && !path.is_dir() {
             let real = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
             ensure!(real.is_file(), "cannot read {}: it is not a regular file", path.display());
             if seen.insert(real) {
@@ -103,11 +102,25 @@ fn find_files(paths: &[PathBuf]) -> (BTreeMap<PathBuf, PathBuf>, Vec<anyhow::Err
             errors.push(error);
             continue;
         }
-        let is_own = |entry: &ignore::DirEntry| entry.file_name() != "site-packages";
-        let walk = WalkBuilder::new(path).require_git(false).filter_entry(is_own).sort_by_file_name(Ord::cmp).build();
-        errors.extend(walk.filter_map(|entry| add(entry).err()));
+        // A folder that is named is wanted, even if all of it is ignored from above, as in a virtual environment.
+        let heeds_parents = walk(path, true).flatten().any(|entry| is_code(entry.path()));
+        errors.extend(walk(path, heeds_parents).filter_map(|entry| add(entry).err()));
     }
     (files, errors)
+}
+
+fn is_code(path: &Path) -> bool {
+    is_notebook(path) || path.extension().is_some_and(|extension| extension == "py")
+}
+
+fn walk(path: &Path, heeds_parents: bool) -> ignore::Walk {
+    let is_own = |entry: &ignore::DirEntry| entry.file_name() != "site-packages";
+    WalkBuilder::new(path)
+        .require_git(false)
+        .parents(heeds_parents)
+        .filter_entry(is_own)
+        .sort_by_file_name(Ord::cmp)
+        .build()
 }
 
 /// What is found before an error stays in `checked`.
@@ -115,7 +128,7 @@ fn check(path: &Path, settings: &Settings, fixing: Fixing, checked: &mut Checked
     for round in 0..=ROUNDS {
         let file = CodeFile::open(path)?;
         let sources = file.sources();
-        if !sources.iter().any(|(_, text)| rules::may_apply(text)) {
+        if !rules::may_apply(sources.iter().map(|(_, text)| *text)) {
             break;
         }
         let modules: Vec<_> = (0..).zip(&sources).map(|(id, (cell, text))| fix::parse(id, *cell, text)).collect();

@@ -26,6 +26,7 @@ use vramlens_protocol::report::Safety;
 
 use crate::finding::Fix;
 use crate::syntax::flow::Gradient;
+use crate::syntax::loops::target_text;
 use crate::syntax::stores::{How, Store};
 use crate::syntax::{Program, Syntax};
 
@@ -81,6 +82,7 @@ impl<'a> Facts<'a> {
 pub fn for_store<'a>(program: &Program<'a>, store: &Store<'a>, facts: &Facts<'a>) -> Vec<Fix> {
     let mut fixes = match store.how {
         How::Carries => state::fixes(program, store, facts),
+        How::Accumulates => stored::fixes(program, summand(store), store.how, facts),
         how => stored::fixes(program, store.value, how, facts),
     };
     let is_list_of_results = !facts.graph && !facts.slack && matches!(store.how, How::Adds | How::AddsMany);
@@ -88,6 +90,12 @@ pub fn for_store<'a>(program: &Program<'a>, store: &Store<'a>, facts: &Facts<'a>
         fixes.splice(0..0, clear_each_epoch(program, store));
     }
     fixes
+}
+
+/// What to detach in a sum: the new term, unless the old sum is not all of the rest, as in `a = a * decay + b`.
+fn summand<'a>(store: &Store<'a>) -> Syntax<'a> {
+    let sum = store.value.parent().filter(|parent| parent.kind() == "binary_operator");
+    sum.filter(|sum| sum.children().iter().all(|term| term.text() != target_text(store))).unwrap_or(store.value)
 }
 
 /// For a call of a meter or metric, which does the storing. Never empty.

@@ -7,6 +7,7 @@ use super::edits::{chain, chained, fresh_name, lines_after, stands_alone};
 use super::{Entries, Facts, no_grad};
 use crate::finding::{Edit, Fix};
 use crate::syntax::flow::Gradient;
+use crate::syntax::loops::target_text;
 use crate::syntax::stores::{How, Store, stores};
 use crate::syntax::{Program, Syntax};
 
@@ -48,8 +49,11 @@ pub fn fixes<'a>(program: &Program<'a>, store: &Store<'a>, facts: &Facts<'a>) ->
 fn detach<'a>(program: &Program<'a>, store: &Store<'a>, facts: &Facts<'a>) -> Option<(String, Vec<Edit>)> {
     let assignment = store.value.parent()?;
     let left = assignment.field("left")?;
-    let carried: Vec<_> = stores(store.statement).into_iter().filter(|other| other.how == How::Carries).collect();
-    let names: Vec<_> = carried.iter().map(crate::syntax::loops::target_text).collect();
+    let mut carried: Vec<_> = stores(store.statement).into_iter().filter(|other| other.how == How::Carries).collect();
+    if carried.is_empty() {
+        carried.push(store.clone());
+    }
+    let names: Vec<_> = carried.iter().map(target_text).collect();
     let entries = match facts.entries {
         // Of `h, c = cell(x, (h, c))`, each is a tensor.
         _ if names.len() > 1 => Entries::Tensors,

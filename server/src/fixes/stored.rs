@@ -105,7 +105,8 @@ impl Choice<'_, '_> {
         let (Choice { program, stored, facts, uses, .. }, holder) = (self, self.facts.holder);
         let has_graph = facts.graph && !stored.tensors.iter().all(|tensor| drops_graph(*tensor));
         let copies = facts.slack && !stored.is_summed;
-        let is_scalar = !stored.is_iterable && (facts.scalar || stored.tensors.iter().all(|it| program.is_scalar(*it)));
+        let mut items = stored.tensors.iter().flat_map(|tensor| program.resolved(*tensor).leaves());
+        let is_scalar = facts.scalar || items.all(|item| program.is_scalar(item));
         let detach = if has_graph { ".detach()" } else { "" };
         let is_hidden = self.gradient == Gradient::Unknown || uses.is_shared;
 
@@ -129,7 +130,9 @@ impl Choice<'_, '_> {
                 (!is_exact).then(|| format!("{holder} gets Python numbers, which round and print differently")),
             )
         });
-        let can_move = facts.bulky && !facts.on_host && !is_scalar && !stored.is_summed && !uses.needs_device;
+        let is_on_host = facts.on_host
+            || stored.tensors.iter().all(|tensor| program.undetached(*tensor).called_name() == Some("cpu"));
+        let can_move = facts.bulky && !is_on_host && !is_scalar && !stored.is_summed && !uses.needs_device;
         let moved =
             can_move.then(|| self.fix(&format!("{detach}.cpu()"), Some(format!("{holder} will be on the CPU"))));
 

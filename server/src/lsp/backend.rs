@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tower_lsp_server::jsonrpc::Result;
 use tower_lsp_server::ls_types::*;
@@ -12,19 +12,24 @@ use tower_lsp_server::{Client, LanguageServer};
 
 use super::annotations::Annotations;
 use super::documents::Documents;
+use super::findings::Findings;
 use super::pairing::Pairing;
+use super::predictions::Predictions;
+use super::to_proto;
 use crate::measure::{Hub, discover, lock};
 use crate::present::hint::DEFAULT_MINIMUM;
 
-/// The least time between two rounds of refreshing the editor.
+/// The least time between two rounds of refreshing the editor, unless the user has typed.
 const REFRESH_SPACING: Duration = Duration::from_millis(80);
 
 #[derive(Default)]
 struct Editor {
     documents: Documents,
     pairing: Pairing,
+    predictions: Predictions,
     minimum_hint: Option<u64>,
     takes_hint_refresh: bool,
+    watches_files: bool,
 }
 
 #[derive(Clone)]
@@ -33,34 +38,41 @@ pub struct Backend {
     hub: Arc<Hub>,
     editor: Arc<Mutex<Editor>>,
     changed: Arc<Notify>,
+    edited: Arc<Notify>,
 }
 
 impl Backend {
     pub fn new(client: Client) -> Self {
         let changed = Arc::new(Notify::new());
         let notify = changed.clone();
-        Backend { client, hub: Hub::start(move || notify.notify_one()), editor: Arc::default(), changed }
+        Backend {
+            client,
+            hub: Hub::start(move || notify.notify_one()),
+            editor: Arc::default(),
+            changed,
+            edited: Arc::default(),
+        }
     }
 
     fn edit(&self, change: impl FnOnce(&mut Editor)) {
         change(&mut lock(&self.editor));
         self.changed.notify_one();
+        self.edited.notify_one();
     }
 
-    fn annotated<T>(&self, uri: &Uri, read: impl FnOnce(Annotations) -> T) -> Option<T> {
-        let (Editor { documents, pairing, .. }, sessions) = (&mut *lock(&self.editor), lock(&self.hub.sessions));
-        Annotations::of(uri, documents, &pairing.pair(documents, &sessions)).map(read)
+    /// Brings all up to date, and reads each open document, or `only` one.
+    fn read<T>(&self, only: Option<&Uri>, read: impl Fn(&Findings) -> Option<T>) -> Vec<T> {
+        let Editor { documents, pairing, predictions, .. } = &mut *lock(&self.editor);
+        predictions.update(documents).into_iter().for_each(self.warner());
+        let sessions = lock(&self.hub.sessions);
+        let pairs = &pairing.pair(documents, &sessions);
+        let wanted = predictions.documents().filter(|(uri, ..)| only.is_none_or(|only| only == *uri));
+        wanted.filter_map(|(uri, unit, module)| read(&Findings { uri, module, unit, documents, pairs })).collect()
     }
 
     fn all_diagnostics(&self) -> HashMap<Uri, Vec<Diagnostic>> {
-        let (Editor { documents, pairing, .. }, sessions) = (&mut *lock(&self.editor), lock(&self.hub.sessions));
-        let pairs = pairing.pair(documents, &sessions);
-        let warned = pairs
-            .iter()
-            .filter(|(_, (session, module))| session.findings.iter().any(|finding| finding.place.source == module.id));
-        warned
-            .filter_map(|(uri, _)| Some((uri.clone(), Annotations::of(uri, documents, &pairs)?.diagnostics())))
-            .collect()
+        let of_one = |shown: &Findings| Some((shown.uri.clone(), shown.diagnostics())).filter(|it| !it.1.is_empty());
+        self.read(None, of_one).into_iter().collect()
     }
 
     async fn keep_refreshing(self) {
@@ -89,7 +101,7 @@ impl Backend {
                 }
             }
             published = current;
-            tokio::time::sleep(REFRESH_SPACING).await;
+            let _ = tokio::time::timeout(REFRESH_SPACING, self.edited.notified()).await;
         }
     }
 
@@ -132,10 +144,22 @@ fn capabilities() -> ServerCapabilities {
     }
 }
 
+fn watch_settings() -> Registration {
+    Registration {
+        id: "settings".to_owned(),
+        method: "workspace/didChangeWatchedFiles".to_owned(),
+        register_options: Some(json!({"watchers": [{"globPattern": "**/pyproject.toml"}]})),
+    }
+}
+
 impl LanguageServer for Backend {
     async fn initialize(&self, params: InitializeParams) -> Result<InitializeResult> {
-        let takes_refresh = params.capabilities.workspace.and_then(|workspace| workspace.inlay_hint?.refresh_support);
-        lock(&self.editor).takes_hint_refresh = takes_refresh == Some(true);
+        let workspace = params.capabilities.workspace.unwrap_or_default();
+        self.edit(|editor| {
+            editor.takes_hint_refresh = workspace.inlay_hint.and_then(|it| it.refresh_support) == Some(true);
+            editor.watches_files =
+                workspace.did_change_watched_files.and_then(|it| it.dynamic_registration) == Some(true);
+        });
         self.configure(&params.initialization_options.unwrap_or_default());
         let server_info =
             Some(ServerInfo { name: "vramlens".to_owned(), version: Some(env!("CARGO_PKG_VERSION").to_owned()) });
@@ -145,6 +169,10 @@ impl LanguageServer for Backend {
     async fn initialized(&self, _: InitializedParams) {
         discover(self.hub.clone(), self.warner());
         tokio::spawn(self.clone().keep_refreshing());
+        if lock(&self.editor).watches_files {
+            let client = self.client.clone();
+            tokio::spawn(async move { client.register_capability(vec![watch_settings()]).await });
+        }
     }
 
     async fn shutdown(&self) -> Result<()> {
@@ -165,6 +193,11 @@ impl LanguageServer for Backend {
 
     async fn did_save(&self, _: DidSaveTextDocumentParams) {}
 
+    /// Only `pyproject.toml` is watched.
+    async fn did_change_watched_files(&self, _: DidChangeWatchedFilesParams) {
+        self.edit(|editor| editor.predictions.forget());
+    }
+
     async fn did_close(&self, params: DidCloseTextDocumentParams) {
         self.edit(|editor| drop(editor.documents.texts.remove(&params.text_document.uri)));
     }
@@ -183,19 +216,23 @@ impl LanguageServer for Backend {
 
     async fn inlay_hint(&self, params: InlayHintParams) -> Result<Option<Vec<InlayHint>>> {
         let minimum = lock(&self.editor).minimum_hint.unwrap_or(DEFAULT_MINIMUM);
-        Ok(Some(
-            self.annotated(&params.text_document.uri, |shown| shown.hints(params.range, minimum)).unwrap_or_default(),
-        ))
+        let hints = |shown: &Findings| Some(Annotations::of(shown)?.hints(params.range, minimum));
+        Ok(Some(self.read(Some(&params.text_document.uri), hints).pop().unwrap_or_default()))
     }
 
     async fn hover(&self, params: HoverParams) -> Result<Option<Hover>> {
         let TextDocumentPositionParams { text_document, position } = params.text_document_position_params;
-        Ok(self.annotated(&text_document.uri, |shown| shown.hover(position.line, self.hub.no_nvml())).flatten())
+        let hover = |shown: &Findings| {
+            let remedies = shown.remedies(position.line);
+            let measured = Annotations::of(shown).and_then(|it| it.hover(position.line, &remedies, self.hub.no_nvml()));
+            Some(measured.unwrap_or(remedies).join("\n\n")).filter(|markdown| !markdown.is_empty())
+        };
+        Ok(self.read(Some(&text_document.uri), hover).pop().map(to_proto::hover))
     }
 
     async fn code_action(&self, params: CodeActionParams) -> Result<Option<CodeActionResponse>> {
         let wanted = params.context.only.is_none_or(|kinds| kinds.contains(&CodeActionKind::QUICKFIX));
-        let actions = self.annotated(&params.text_document.uri, |shown| shown.actions(params.range)).filter(|_| wanted);
+        let actions = self.read(Some(&params.text_document.uri), |shown| wanted.then(|| shown.actions(params.range)));
         Ok(Some(actions.into_iter().flatten().map(CodeActionOrCommand::CodeAction).collect()))
     }
 }

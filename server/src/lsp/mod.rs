@@ -3,7 +3,10 @@
 mod annotations;
 mod backend;
 mod documents;
+mod findings;
+mod manual;
 mod pairing;
+mod predictions;
 mod to_proto;
 
 use tower_lsp_server::{LspService, Server};

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::ops::RangeInclusive;
 
 use similar::{Algorithm, DiffOp, capture_diff_slices};
 use tower_lsp_server::ls_types::{NotebookCell, Uri};
@@ -38,10 +39,31 @@ impl<'a> Paired<'a> {
 
     /// The first and last line now, from 0, of the statement that ran on `line`; `None` if any of it was edited.
     pub fn statement(&self, line: u32) -> Option<(u32, u32)> {
+        self.unedited(self.module.extent(line))
+    }
+
+    /// Where lines that ran are now, from 0, if they are all as they were and still together.
+    pub fn unedited(&self, lines: RangeInclusive<u32>) -> Option<(u32, u32)> {
         let now = |line: u32| *self.moved_to.get(line.checked_sub(1)? as usize)?;
-        let (first, extent) = (now(line)?, self.module.extent(line));
-        let last = first + extent.end() - line;
-        extent.zip(first..).all(|(ran, expected)| now(ran) == Some(expected)).then_some((first, last))
+        let first = now(*lines.start())?;
+        let last = first + lines.end() - lines.start();
+        lines.zip(first..).all(|(ran, expected)| now(ran) == Some(expected)).then_some((first, last))
+    }
+
+    /// The reverse of `unedited`, with both from 1.
+    pub fn ran_as(&self, lines: RangeInclusive<u32>) -> Option<RangeInclusive<u32>> {
+        let first = self.moved_to.iter().position(|now| *now == Some(lines.start() - 1))? as u32 + 1;
+        let ran = first..=first + lines.end() - lines.start();
+        self.unedited(ran.clone()).map(|_| ran)
+    }
+
+    /// Whether the top-level statement that ran on `line` is as it was, and has gained no lines at its end.
+    pub fn is_intact_around(&self, line: u32) -> bool {
+        let outermost =
+            self.module.root().children().into_iter().find(|it| (it.line()..=it.last_line()).contains(&line));
+        let Some((_, last)) = outermost.and_then(|it| self.unedited(it.line()..=it.last_line())) else { return false };
+        let is_code = |text: &&&str| !text.trim().is_empty() && !text.trim_start().starts_with('#');
+        self.lines.iter().skip(last as usize + 1).find(is_code).is_none_or(|next| !next.starts_with([' ', '\t']))
     }
 }
 

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use tower_lsp_server::ls_types::*;
-use vramlens_protocol::probe::Origin;
+use vramlens_protocol::probe::{Origin, SourceId};
 use vramlens_protocol::report::{Safety, Severity};
 
+use super::manual;
 use super::pairing::Paired;
 use crate::finding::{Finding, Fix};
 
@@ -63,6 +64,7 @@ pub fn diagnostic(finding: &Finding, range: Range, related: Vec<(Location, Strin
             Severity::Information => DiagnosticSeverity::INFORMATION,
         }),
         code: Some(NumberOrString::String(finding.rule.clone())),
+        code_description: manual::link(&finding.rule),
         source: Some("vramlens".to_owned()),
         message: finding.message.clone(),
         related_information: Some(
@@ -72,19 +74,31 @@ pub fn diagnostic(finding: &Finding, range: Range, related: Vec<(Location, Strin
     }
 }
 
-/// The fix of the statement that ran on `line`; `None` for advice.
-pub fn action(document: &Paired, line: u32, fix: &Fix, diagnostic: &Diagnostic) -> Option<CodeAction> {
-    let (first, _) = document.statement(line).filter(|_| !fix.edits.is_empty())?;
-    let edits = fix.edits.iter().map(|edit| {
-        let at = |(row, column): (u32, u32)| position(document, first + row - line, column as usize);
-        TextEdit { range: Range { start: at(edit.start), end: at(edit.end) }, new_text: edit.text.clone() }
-    });
-    Some(CodeAction {
+/// `None` for advice, and where the code that the fix was made for has been edited since.
+pub fn action<'a>(
+    fix: &Fix,
+    diagnostic: &Diagnostic,
+    open: impl Fn(SourceId) -> Option<Paired<'a>>,
+) -> Option<CodeAction> {
+    let mut changes = HashMap::<Uri, Vec<TextEdit>>::new();
+    let adds_lines = fix.edits.iter().any(|edit| edit.text.contains('\n') || edit.text.trim().is_empty());
+    for edits in fix.edits.chunk_by(|a, b| a.source == b.source) {
+        let document = open(edits[0].source)?;
+        for edit in edits {
+            let is_valid = !adds_lines || document.is_intact_around(edit.start.0);
+            let (first, last) = document.unedited(edit.start.0..=edit.end.0).filter(|_| is_valid)?;
+            let range = Range::new(
+                position(&document, first, edit.start.1 as usize),
+                position(&document, last, edit.end.1 as usize),
+            );
+            changes.entry(document.uri.clone()).or_default().push(TextEdit { range, new_text: edit.text.clone() });
+        }
+    }
+    (!changes.is_empty()).then(|| CodeAction {
         title: fix.title.clone(),
         kind: Some(CodeActionKind::QUICKFIX),
         diagnostics: Some(vec![diagnostic.clone()]),
-        edit: Some(WorkspaceEdit::new(HashMap::from([(document.uri.clone(), edits.collect())]))),
-        is_preferred: Some(true),
+        edit: Some(WorkspaceEdit::new(changes)),
         ..CodeAction::default()
     })
 }

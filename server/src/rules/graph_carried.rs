@@ -24,5 +24,11 @@ back through the state, cutting it changes the training, so there is only advice
 "#;
 
 fn check<'a>(survey: &Survey<'a, '_>) -> Vec<Hit<'a>> {
-    survey.graphs.iter().filter(|growth| growth.store.how == How::Carries).filter_map(Growth::warning).collect()
+    let carried: Vec<_> = survey.graphs.iter().filter(|growth| growth.store.how == How::Carries).collect();
+    // A state may take several steps in one iteration, but one cause gets one warning.
+    let is_first = |growth: &&&Growth| {
+        let same = |other: &&&Growth| other.body == growth.body && other.holder() == growth.holder();
+        carried.iter().find(same).is_some_and(|first| std::ptr::eq(*first, **growth))
+    };
+    carried.iter().filter(is_first).filter_map(|growth| growth.warning()).collect()
 }

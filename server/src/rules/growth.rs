@@ -41,12 +41,20 @@ pub fn find<'a>(program: &Program<'a>, statements: &[Syntax<'a>], stores: &[Stor
     direct.chain(calls.filter_map(|call| metered(program, call))).collect()
 }
 
+/// Whether a store's holder can see many iterations. It spares most stores the tracing of their values.
+pub fn may_grow<'a>(program: &Program<'a>, store: &Store<'a>) -> bool {
+    let mut around = store.statement.ancestors().take_while(|node| !node.is_function());
+    around.any(|node| node.is_loop() && program.is_long(node))
+        || store.statement.scope().name() != "__init__"
+            && holder_of(store).is_some_and(|holder| holder.kind() == "attribute" || owner(holder).is_none())
+}
+
 /// `x = y`, where `y` comes of running a model on `x`.
 fn fed_back<'a>(program: &Program<'a>, statement: Syntax<'a>) -> Option<Store<'a>> {
     let assignment = statement.own_parts().next().filter(|part| part.kind() == "assignment")?;
     let (left, value) =
         (assignment.field("left").filter(|left| left.kind() == "identifier")?, assignment.field("right")?);
-    let around = statement.outermost_loop()?;
+    let around = statement.outermost_loop().filter(|around| around.scope().name() != "forward")?;
     let first = left.module.mentions(left.text()).find(|mention| around.contains(*mention))?;
     let source = Some(first)
         .filter(|first| first.precedes(statement) && Binding::of(*first).is_none())
@@ -61,18 +69,19 @@ fn metered<'a>(program: &Program<'a>, call: Syntax<'a>) -> Option<Growth<'a>> {
     let converts = |node: Syntax| {
         drops_graph(node) && node.kind() == "call" && !matches!(node.called_name(), Some("size" | "len" | "numel"))
     };
-    if function.descendants().any(converts) || !program.records(function.field("body")?) {
+    if function.descendants().any(converts) {
         return None;
     }
     program.passed(call, function).into_iter().find_map(|(parameter, argument)| {
         let takes_it = |store: &Store<'a>| {
             let mut parts = store.value.walk(|part| !drops_graph(part)).into_iter();
             store.how != How::Carries
+                && holder_of(store).is_some_and(|it| it.kind() == "attribute" || owner(it).is_none())
                 && !drops_graph(store.value)
                 && parts.any(|part| part.text() == parameter.text() && part.role() != "attribute")
         };
         let store = function.own_statements().into_iter().flat_map(stores).find(takes_it)?;
-        growth(program, store, Some((call, argument)))
+        growth(program, store, Some((call, argument))).filter(|it| program.records(it.store.statement))
     })
 }
 
@@ -115,8 +124,11 @@ pub fn growing_loop<'a>(
         store.how == How::Carries && stores(*statement).into_iter().any(carries)
     };
     let repetition = program.repetitions(node).into_iter().find(|Repetition { body, through }| {
-        let iterates_models =
-            body.field("left").is_some_and(|left| targets(left).iter().any(|it| it.text() == source.base().text()));
+        let callee = source.field("function").unwrap_or(source);
+        let picks_model = |target: Syntax| {
+            callee.descendants().any(|part| part.text() == target.text() && part.role() != "attribute")
+        };
+        let iterates_models = body.field("left").is_some_and(|left| targets(left).into_iter().any(picks_model));
         (*through == node && node.scope() == store.statement.scope() || !is_variable)
             && program.is_long(*body)
             && !iterates_models
@@ -206,7 +218,7 @@ impl<'a> Growth<'a> {
                 let facts = Facts {
                     graph: true,
                     slack: program.may_have_slack(growth.value()),
-                    bulky: true,
+                    bulky: growth.backward != Backward::Frees,
                     repeated_by: Some(growth.body),
                     ..Facts::of(growth.holder())
                 };

@@ -11,6 +11,7 @@ mod hook_registered_in_loop;
 pub mod ignore;
 pub mod manual;
 mod metric_not_reset;
+mod skim;
 mod tensors_kept_in_container;
 #[cfg(test)]
 pub mod tests;
@@ -19,6 +20,7 @@ mod view_keeps_storage;
 use vramlens_protocol::report::{Kind, Related, Severity};
 
 use self::growth::Growth;
+pub use self::skim::may_apply;
 use crate::finding::{Finding, Fix};
 use crate::syntax::stores::{Store, stores};
 use crate::syntax::{Program, Syntax};
@@ -96,19 +98,15 @@ impl<'a> Prediction<'a> {
     }
 }
 
-/// Whether a rule could apply to this text. Parsing costs far more than this look.
-pub fn may_apply(text: &str) -> bool {
-    ["torch", "lightning", "transformers", "timm", ".cuda("].iter().any(|word| text.contains(word))
-}
-
 /// In the order of the code, without those that a comment or `ignored` silences.
 pub fn predict<'a>(program: &Program<'a>, ignored: &[String]) -> Vec<Prediction<'a>> {
-    if !program.0.iter().any(|module| may_apply(&module.text)) {
+    if !may_apply(program.0.iter().map(|module| &*module.text)) {
         return Vec::new();
     }
     let simple = program.statements().filter(|it| it.kind() == "expression_statement" && !it.has_error());
     let repeatable: Vec<_> = simple.filter(|it| it.scope().is_function() || it.outermost_loop().is_some()).collect();
-    let stores: Vec<_> = repeatable.iter().copied().flat_map(stores).collect();
+    let stores: Vec<_> =
+        repeatable.iter().copied().flat_map(stores).filter(|store| growth::may_grow(program, store)).collect();
     let survey = Survey { program, graphs: growth::find(program, &repeatable, &stores), stores };
     let hits = RULES.iter().flat_map(|rule| (rule.check)(&survey).into_iter().map(move |hit| Prediction { rule, hit }));
     let mut found: Vec<_> = hits.collect();

@@ -115,7 +115,10 @@ impl<'a> Program<'a> {
                 depth > 0 && value.children().into_iter().all(is_one)
             }
             (_, Some(name)) if REDUCTIONS.contains(&name) => value.arguments().is_empty(),
-            (_, Some(_)) => self.loss_maker(value).is_some_and(|it| is_reduced(it) && self.callee(it).is_none()),
+            (_, Some(_)) => match self.returned_by(value) {
+                Some(returned) => depth > 0 && self.is_scalar_within(returned, depth - 1),
+                None => self.loss_maker(value).is_some_and(is_reduced),
+            },
             _ => value.kind() == "attribute" && value.name() == "loss",
         }
     }

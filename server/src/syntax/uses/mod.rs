@@ -187,7 +187,11 @@ impl<'a> Follower<'a, '_> {
                 let key = parent.field("key").map_or(Slot::Any, slot);
                 self.go(parent.parent().unwrap_or(parent), value.inside(key));
             }
-            ("list_splat" | "dictionary_splat", _) => self.go(parent, value.item(Slot::Any)),
+            ("list_splat" | "dictionary_splat", _) => {
+                // It becomes an operand beside the container's other items.
+                self.uses.needs_device |= !value.is_moved && parent.passed_to().is_some();
+                self.go(parent, value.item(Slot::Any));
+            }
             ("dictionary", _) => self.go(parent, value.inside(Slot::Any)),
             (_, "body") if parent.is_comprehension() => self.go(parent, value.inside(Slot::Any)),
             ("for_statement" | "for_in_clause", "right") => {

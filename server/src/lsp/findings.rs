@@ -1,0 +1,144 @@
+//! One document's diagnostics and quick fixes: what was measured, and what is predicted and not yet disproved.
+
+use std::collections::HashMap;
+
+use tower_lsp_server::ls_types::{CodeAction, Diagnostic, Location, Range, Uri};
+use vramlens_protocol::probe::{Site, SourceId};
+use vramlens_protocol::report::{Figures, Safety};
+
+use super::documents::Documents;
+use super::pairing::Paired;
+use super::predictions::Unit;
+use super::to_proto;
+use crate::finding::{Finding, Fix};
+use crate::measure::Session;
+use crate::rules::ignore;
+use crate::syntax::Module;
+
+/// A run with fewer iterations shows nothing either way.
+const FEWEST_ITERATIONS: u64 = 5;
+/// What earlier iterations may leave alive without that being growth.
+const NEGLIGIBLE_BYTES: u64 = 1 << 20;
+
+pub struct Findings<'a> {
+    pub uri: &'a Uri,
+    /// The document as it is now.
+    pub module: &'a Module,
+    pub unit: &'a Unit,
+    pub documents: &'a Documents,
+    pub pairs: &'a HashMap<Uri, (&'a Session, &'a Module)>,
+}
+
+impl<'a> Findings<'a> {
+    /// Each finding with its first line now, from 1.
+    fn measured(&self) -> Vec<(&'a Finding, u32)> {
+        let Some(&(session, ran)) = self.pairs.get(self.uri) else { return Vec::new() };
+        let here: Vec<_> = session.findings.iter().filter(|finding| finding.place.source == ran.id).collect();
+        let Some(paired) = here.first().and_then(|_| self.as_it_ran(ran.id)) else { return Vec::new() };
+        here.into_iter().filter_map(|found| Some((found, paired.statement(found.place.line)?.0 + 1))).collect()
+    }
+
+    fn shown(&self) -> Vec<(&'a Finding, u32)> {
+        let mut shown = self.measured();
+        let is_replaced = |predicted: &Finding| shown.iter().any(|(_, line)| *line == predicted.place.line);
+        let predicted = self.unit.findings.iter().filter(|(finding, _)| finding.place.source == self.module.id);
+        let standing = predicted.filter(|(finding, grows_in)| {
+            !is_replaced(finding) && !grows_in.is_some_and(|body| self.is_disproved(finding, body) == Some(true))
+        });
+        shown.extend(standing.map(|(finding, _)| (finding, finding.place.line)).collect::<Vec<_>>());
+        shown.retain(|(finding, line)| {
+            !ignore::is_ignored(self.module, *line, &finding.rule, &self.unit.settings.ignore)
+        });
+        shown
+    }
+
+    /// Whether the loop has run to its end as it is now written, and left nothing piling up.
+    fn is_disproved(&self, predicted: &Finding, body: Site) -> Option<bool> {
+        let ran_as = |site: Site| {
+            let (uri, now) = self.unit.document(site.source)?;
+            let (&(session, ran), statement) = (self.pairs.get(uri)?, now.statement(site.line)?);
+            let lines = Paired::new(uri.clone(), ran, &now.text).ran_as(site.line..=statement.last_line())?;
+            Some((session, ran, lines))
+        };
+        let (session, ran, lines) = ran_as(predicted.place).and(ran_as(body))?;
+        let latest_cell = session.program().0.into_iter().rfind(|module| module.is_cell());
+        if session.status.running && !session.has_ended && latest_cell.is_none_or(|cell| cell.id == ran.id) {
+            return None;
+        }
+        let summary = session.summary();
+        let figures: Vec<_> = lines.flat_map(|line| summary.at(Site { source: ran.id, line })).map(|it| it.1).collect();
+        let piles_up = |it: &Figures| it.live_bytes > it.allocated_bytes.map(|bytes| 2 * bytes + NEGLIGIBLE_BYTES);
+        let is_measured_elsewhere =
+            session.findings.iter().any(|it| (&it.rule, &it.holder) == (&predicted.rule, &predicted.holder));
+        Some(
+            figures.iter().any(|it| it.hits >= Some(FEWEST_ITERATIONS))
+                && (is_measured_elsewhere || !figures.iter().any(piles_up)),
+        )
+    }
+
+    /// A text that ran in this document's session, in the open document that it is.
+    fn as_it_ran(&self, source: SourceId) -> Option<Paired<'a>> {
+        let ran = self.pairs.get(self.uri)?.0.modules.get(&source)?;
+        let (uri, _) = self.pairs.iter().find(|(_, (_, paired))| std::ptr::eq(*paired, ran))?;
+        Some(Paired::new(uri.clone(), ran, self.documents.texts.get(uri)?))
+    }
+
+    fn as_it_is(&self, source: SourceId) -> Option<Paired<'a>> {
+        self.unit.document(source).map(|(uri, module)| Paired::new(uri.clone(), module, &module.text))
+    }
+
+    /// Measured and predicted findings number their sources apart.
+    fn open_document(&self, finding: &Finding, source: SourceId) -> Option<Paired<'a>> {
+        if finding.measured { self.as_it_ran(source) } else { self.as_it_is(source) }
+    }
+
+    fn location(&self, finding: &Finding, site: Site) -> Option<Location> {
+        let paired = self.open_document(finding, site.source).or_else(|| {
+            let ran = self.pairs.get(self.uri)?.0.modules.get(&site.source)?;
+            Some(Paired::new(to_proto::file_uri(&ran.origin)?, ran, &ran.text))
+        })?;
+        Some(Location { range: to_proto::statement_range(&paired, site.line)?, uri: paired.uri })
+    }
+
+    fn diagnostic(&self, finding: &Finding) -> Option<Diagnostic> {
+        let related =
+            finding.related.iter().filter_map(|it| Some((self.location(finding, it.place)?, it.message.clone())));
+        Some(to_proto::diagnostic(finding, self.location(finding, finding.place)?.range, related.collect()))
+    }
+
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        self.shown().into_iter().filter_map(|(finding, _)| self.diagnostic(finding)).collect()
+    }
+
+    /// The findings on these lines, from 0, with their fixes.
+    fn within(&self, first: u32, last: u32) -> impl Iterator<Item = (Finding, u32)> {
+        let touches = move |(_, line): &(&Finding, u32)| {
+            *line <= last.saturating_add(1) && first < *self.module.extent(*line).end()
+        };
+        self.shown().into_iter().filter(touches).filter_map(|(finding, line)| match finding.measured {
+            true => Some((finding.clone(), line)),
+            false => Some((self.unit.with_fixes(finding.place)?, line)),
+        })
+    }
+
+    /// In Markdown. Advice has no edits, and so shows nowhere else.
+    pub fn remedies(&self, line: u32) -> Vec<String> {
+        self.within(line, line).flat_map(|(finding, _)| finding.fixes).map(|fix| to_proto::remedy(&fix)).collect()
+    }
+
+    pub fn actions(&self, range: Range) -> Vec<CodeAction> {
+        let mut actions = Vec::new();
+        for (finding, line) in self.within(range.start.line, range.end.line) {
+            let Some(diagnostic) = self.diagnostic(&finding) else { continue };
+            for (rank, fix) in finding.fixes.iter().enumerate() {
+                let action = to_proto::action(fix, &diagnostic, |source| self.open_document(&finding, source));
+                actions.extend(action.map(|action| CodeAction { is_preferred: Some(rank == 0), ..action }));
+            }
+            let title = format!("Ignore {} on this line", finding.rule);
+            let silence =
+                Fix { title, safety: Safety::Safe, edits: vec![ignore::edit(self.module, line, &finding.rule)] };
+            actions.extend(to_proto::action(&silence, &diagnostic, |source| self.as_it_is(source)));
+        }
+        actions
+    }
+}

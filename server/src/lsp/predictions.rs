@@ -1,0 +1,110 @@
+//! What the static rules say of the open documents. A cell is parsed again only when it changes.
+
+use std::collections::HashMap;
+
+use tower_lsp_server::ls_types::{NotebookCellKind, Uri};
+use vramlens_protocol::probe::{Origin, Site, Source, SourceId};
+
+use super::documents::Documents;
+use crate::finding::Finding;
+use crate::rules;
+use crate::settings::{Settings, folder_of};
+use crate::syntax::{Module, Program, Syntax};
+
+/// A script, or the code cells of a notebook.
+#[derive(Default)]
+pub struct Unit {
+    pub documents: Vec<(Uri, Module)>,
+    /// Without their fixes, each with the loop that it expects to grow.
+    pub findings: Vec<(Finding, Option<Site>)>,
+    pub settings: Settings,
+}
+
+impl Unit {
+    fn program(&self) -> Program<'_> {
+        Program(self.documents.iter().map(|(_, module)| module).collect())
+    }
+
+    pub fn document(&self, source: SourceId) -> Option<(&Uri, &Module)> {
+        self.documents.iter().find(|(_, module)| module.id == source).map(|(uri, module)| (uri, module))
+    }
+
+    pub fn with_fixes(&self, site: Site) -> Option<Finding> {
+        let program = self.program();
+        let predicted = rules::predict(&program, &self.settings.ignore);
+        predicted.iter().find(|found| found.hit.statement.site() == site).map(|found| found.finding(&program))
+    }
+}
+
+#[derive(Default)]
+pub struct Predictions {
+    units: HashMap<Uri, Unit>,
+    next_id: SourceId,
+}
+
+impl Predictions {
+    /// Each open document with its unit and its text as parsed.
+    pub fn documents(&self) -> impl Iterator<Item = (&Uri, &Unit, &Module)> {
+        self.units.values().flat_map(|unit| unit.documents.iter().map(move |(uri, module)| (uri, unit, module)))
+    }
+
+    /// Has the next update read the settings again.
+    pub fn forget(&mut self) {
+        self.units.clear();
+    }
+
+    /// Returns what is wrong with the settings of newly opened documents.
+    pub fn update(&mut self, documents: &Documents) -> Vec<String> {
+        let (mut old, mut problems) = (std::mem::take(&mut self.units), Vec::new());
+        for (name, members) in members(documents) {
+            let mut unit = old.remove(name).unwrap_or_else(|| {
+                let settings = settings_for(name).map_err(|error| problems.push(format!("{error:#}")));
+                Unit { settings: settings.unwrap_or_default(), ..Unit::default() }
+            });
+            let texts: Vec<_> =
+                members.into_iter().filter_map(|uri| Some((uri, documents.texts.get(uri)?.as_str()))).collect();
+            if !unit.documents.iter().map(|(uri, module)| (uri, &*module.text)).eq(texts.iter().copied()) {
+                self.analyse(name, &mut unit, &texts);
+            }
+            self.units.insert(name.clone(), unit);
+        }
+        problems
+    }
+
+    fn analyse(&mut self, name: &Uri, unit: &mut Unit, texts: &[(&Uri, &str)]) {
+        let mut parsed: HashMap<_, _> = unit.documents.drain(..).collect();
+        for &(uri, text) in texts {
+            let module = parsed.remove(uri).filter(|module| *module.text == *text).unwrap_or_else(|| {
+                self.next_id += 1;
+                let is_script = uri == name && uri.scheme().as_str() != "vscode-notebook-cell";
+                let origin = if is_script { Origin::File(String::new()) } else { Origin::Cell(None) };
+                Module::parse(Source { id: self.next_id, origin, text: text.into(), since: 0 })
+            });
+            unit.documents.push((uri.clone(), module));
+        }
+        let is_excluded = name.to_file_path().is_some_and(|path| {
+            let is_installed = path.iter().any(|folder| folder == "site-packages");
+            is_installed || folder_of(&path).is_ok_and(|folder| unit.settings.excludes(&folder, &path))
+        });
+        let predicted = if is_excluded { Vec::new() } else { rules::predict(&unit.program(), &unit.settings.ignore) };
+        let findings = predicted.iter().map(|it| (it.without_fixes(), it.hit.grows_in.map(Syntax::site))).collect();
+        drop(predicted);
+        unit.findings = findings;
+    }
+}
+
+/// Each notebook with its code cells, and each other document with itself.
+fn members(documents: &Documents) -> HashMap<&Uri, Vec<&Uri>> {
+    let mut units: HashMap<_, _> = documents.texts.keys().map(|uri| (uri, vec![uri])).collect();
+    for (notebook, cells) in &documents.notebooks {
+        cells.iter().for_each(|cell| drop(units.remove(&cell.document)));
+        let code = cells.iter().filter(|cell| cell.kind == NotebookCellKind::CODE);
+        units.insert(notebook, code.map(|cell| &cell.document).collect());
+    }
+    units
+}
+
+fn settings_for(uri: &Uri) -> anyhow::Result<Settings> {
+    let folder = uri.to_file_path().filter(|_| uri.scheme().as_str() == "file").and_then(|path| folder_of(&path).ok());
+    folder.map_or_else(|| Ok(Settings::default()), |folder| Settings::of_folder(&folder))
+}

@@ -1,0 +1,114 @@
+"""`vramlens check` as a command."""
+
+import json
+
+import pytest
+from support.runs import command, notebook, script
+
+SETUP = "import torch\nmodel = torch.nn.Linear(8, 8).cuda()\n"
+LOOP = "total = 0\nfor x in loader:\n    total += model(x).sum()  # größe 🙂\n"
+LEAK = SETUP + LOOP
+CURE = ("sum()", "sum().detach()")
+
+
+def check(folder, *arguments):
+    done = command("check", "--format", "json", *arguments, cwd=folder)
+    places = [(found["file"], found["cell"], found["line"]) for found in json.loads(done.stdout)["findings"]]
+    return done.returncode, places
+
+
+def test_the_report_and_the_status_say_what_was_found(tmp_path):
+    script(tmp_path, LEAK)
+    script(tmp_path, SETUP, "clean.py")
+    done = command("check", "train.py", cwd=tmp_path)
+    assert done.returncode == 1
+    assert done.stdout.startswith("train.py:5: warning: leak [graph-accumulated]\n  `total` keeps the autograd graph")
+    assert check(tmp_path, "clean.py") == (0, [])
+    assert command("check", "--format", "json", "--output", "out.json", cwd=tmp_path).stdout == ""
+    (found,) = json.loads((tmp_path / "out.json").read_text())["findings"]
+    assert (found["measured"], found["kind"], found["holder"], found["bytes"]) == (False, "leak", "total", None)
+    edit = {"file": "train.py", "cell": None, "start": [5, 27], "end": [5, 27], "text": ".detach()"}
+    assert found["fixes"][0] == {"title": "Store model(x).sum().detach()", "safety": "safe", "edits": [edit]}
+
+
+def test_a_script_as_windows_saves_it_is_fixed_in_place_through_a_link(tmp_path):
+    saved = "\ufeff" + LEAK.replace("    ", "\t").replace("\n", "\r\n")
+    path = tmp_path / "train.py"
+    path.write_bytes(saved.encode())
+    path.chmod(0o750)
+    (tmp_path / "link.py").symlink_to("train.py")
+    assert check(tmp_path, "--fix", "link.py", "train.py") == (0, [])
+    assert path.read_bytes().decode() == saved.replace(*CURE)
+    assert (path.stat().st_mode & 0o777, (tmp_path / "link.py").is_symlink()) == (0o750, True)
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["link.py", "train.py"]
+
+
+@pytest.mark.parametrize(
+    ("as_lines", "layout"),
+    [(True, {"indent": 1, "ensure_ascii": False}), (True, {"separators": (",", ":")}), (False, {"indent": 2})],
+    ids=["jupyter", "colab", "strings"],
+)
+def test_only_the_cells_source_changes_in_a_notebook(tmp_path, as_lines, layout):
+    def saved(loop):
+        output = {"output_type": "display_data", "data": {"image/png": "A" * 5_000_000, "text/plain": LOOP}}
+        texts = {"markdown": LOOP, "code": "%matplotlib inline\n" + SETUP}
+        cells = [*texts.items(), ("code", "%%time\n!nvidia-smi\n" + loop)]
+        cells = [{"cell_type": kind, "source": text.splitlines(True) if as_lines else text} for kind, text in cells]
+        cells[1] |= {"outputs": [output], "metadata": {"scale": 1.50}}
+        return json.dumps({"nbformat": 4, "cells": cells}, **layout).replace("\n", "\r\n").encode()
+
+    path = tmp_path / "train.ipynb"
+    path.write_bytes(saved(LOOP))
+    assert check(tmp_path, "--fix") == (1, [("train.ipynb", 2, 5)])
+    assert path.read_bytes() == saved(LOOP)
+    assert check(tmp_path, "--fix", "--unsafe-fixes") == (0, [])
+    assert path.read_bytes() == saved(LOOP.replace(*CURE))
+
+
+def test_fixes_that_overlap_or_repeat_are_each_applied_once(tmp_path):
+    loop = "for t in range(99):\n    a = model(a)\n    b = model(b)\n    kept.append(model(t).sum())\n"
+    path = script(tmp_path, SETUP + loop)
+    assert check(tmp_path, "--fix", "--unsafe-fixes") == (0, [])
+    indented = "".join(f"    {line}\n" for line in loop.splitlines()).replace("sum()", "sum().item()")
+    assert path.read_text() == f"{SETUP}with torch.no_grad():\n{indented}"
+
+
+def test_walks_heed_gitignore_and_the_settings(tmp_path):
+    for name in ("src/a.py", "src/made.py", "old/b.py", "env/lib/c.py", "quiet/d.py", ".ipynb_checkpoints/e.py"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        script(tmp_path, LEAK, name)
+    script(tmp_path, "made.py\nenv/", ".gitignore")
+    script(tmp_path, '[tool.vramlens]\nexclude = ["old"]', "pyproject.toml")
+    script(tmp_path, '[project]\nname = "src"', "src/pyproject.toml")
+    script(tmp_path, '[tool.vramlens]\nignore = ["graph-accumulated"]', "quiet/pyproject.toml")
+    script(tmp_path, '{"cells": [], "metadata": {"kernelspec": {"language": "R"}}}', "r.ipynb")
+    assert check(tmp_path) == check(tmp_path, "src") == (1, [("src/a.py", None, 5)])
+    assert [file for file, _, _ in check(tmp_path, "old/b.py", "env/lib")[1]] == ["env/lib/c.py", "old/b.py"]
+
+
+def test_unreadable_files_are_named_and_the_rest_are_checked(tmp_path):
+    notebook(tmp_path, SETUP, LOOP)
+    script(tmp_path, '{"cells": [', "broken.ipynb")
+    (tmp_path / "wide.py").write_text(LEAK, encoding="utf-16")
+    assert check(tmp_path, ".", "missing.py") == (2, [("train.ipynb", 2, 3)])
+    said = command("check", ".", "missing.py", cwd=tmp_path).stderr
+    assert "cannot read missing.py: No such file" in said
+    assert "broken.ipynb is not a notebook in format 4: EOF while parsing" in said
+    assert "cannot read wide.py: stream did not contain valid UTF-8" in said
+
+
+@pytest.mark.parametrize(
+    ("arguments", "settings", "message"),
+    [
+        (["--unsafe-fixes"], "", "--fix"),
+        (["--fix", "--output", "train.py"], "", "would overwrite the program"),
+        (["--fix"], "[tool.vramlens]\nignored = []", "unknown field `ignored`"),
+        (["--fix"], "[tool.vramlens", "pyproject.toml: TOML parse error at line 1"),
+    ],
+)
+def test_bad_usage_names_its_cause_and_changes_nothing(tmp_path, arguments, settings, message):
+    path = script(tmp_path, LEAK)
+    script(tmp_path, settings, "pyproject.toml")
+    done = command("check", *arguments, cwd=tmp_path)
+    assert (done.returncode, path.read_text()) == (2, LEAK)
+    assert message in done.stderr

@@ -1,0 +1,53 @@
+"""Each fix leaves what the program prints as it is, and frees the memory. `run --fix` applies them with care."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from support.machine import MIB, PROGRAMS, no_gpu
+from support.runs import command, notebook, script
+
+LEAK = """\
+import torch
+model, total, kept = torch.nn.Sequential(torch.nn.Linear(8, 4096), torch.nn.Tanh()), 0, []
+for step in range(12):
+    total += model(torch.ones(64, 8)).isfinite().sum() + model(torch.ones(64, 8)).sum() * 0
+    kept.append(model(torch.ones(64, 8)).sum())  # vramlens: ignore
+print(total.item())
+"""
+
+
+def test_each_fix_keeps_the_output_and_ends_the_growth(tmp_path, device, device_env):
+    pytest.importorskip("lightning")
+    line = [sys.executable, PROGRAMS / "before_and_after.py", device, tmp_path / "results.json"]
+    subprocess.run(line, env=device_env, cwd=tmp_path, check=True, timeout=600)
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert len(results) > 20
+    assert [title for title, (before, after) in results.items() if before["printed"] != after["printed"]] == []
+    held = {title: (before["held"], after["held"]) for title, (before, after) in results.items()}
+    assert {title: pair for title, pair in held.items() if pair[0] < 4 * MIB or pair[1] > pair[0] / 3} == {}
+
+
+def fix(path):
+    options = ["--python", sys.executable, "--format", "json", "--output", "report.json", "--fix", "--unsafe-fixes"]
+    done = command("run", *options, path.name, cwd=path.parent, env=no_gpu())
+    assert done.returncode == 0, done.stderr
+    return json.loads(path.with_name("report.json").read_text())
+
+
+def test_a_run_fixes_what_it_measured_and_is_not_told_to_ignore(tmp_path):
+    pytest.importorskip("ipykernel")
+    path = notebook(tmp_path, "size = 1", LEAK)
+    before = path.read_text()
+    report = fix(path)
+    assert [(found["cell"], found["line"]) for found in report["findings"]] == [(2, 4)]
+    assert path.read_text() == before.replace("+= model", "+= (model").replace("* 0", "* 0).detach()")
+    assert "Applied 1 fix to train.ipynb." in report["notes"]
+
+
+def test_a_file_that_changed_during_the_run_is_left_alone(tmp_path):
+    source = LEAK + "with open(__file__, 'a') as file:\n    file.write('# later')\n"
+    path = script(tmp_path, source)
+    assert "train.py was not fixed: it has changed since it ran." in fix(path)["notes"]
+    assert path.read_text() == source + "# later"
