@@ -45,7 +45,7 @@ def test_a_script_as_windows_saves_it_is_fixed_in_place_through_a_link(tmp_path)
 
 @pytest.mark.parametrize(
     ("as_lines", "layout"),
-    [(True, {"indent": 1, "ensure_ascii": False}), (True, {"separators": (",", ":")}), (False, {"indent": 2})],
+    [(True, {"indent": 1}), (True, {"separators": (",", ":")}), (False, {"indent": 2})],
     ids=["jupyter", "colab", "strings"],
 )
 def test_only_the_cells_source_changes_in_a_notebook(tmp_path, as_lines, layout):
@@ -55,7 +55,7 @@ def test_only_the_cells_source_changes_in_a_notebook(tmp_path, as_lines, layout)
         cells = [*texts.items(), ("code", "%%time\n!nvidia-smi\n" + loop)]
         cells = [{"cell_type": kind, "source": text.splitlines(True) if as_lines else text} for kind, text in cells]
         cells[1] |= {"outputs": [output], "metadata": {"scale": 1.50}}
-        return json.dumps({"nbformat": 4, "cells": cells}, **layout).replace("\n", "\r\n").encode()
+        return json.dumps({"nbformat": 4, "cells": cells}, ensure_ascii=False, **layout).replace("\n", "\r\n").encode()
 
     path = tmp_path / "train.ipynb"
     path.write_bytes(saved(LOOP))

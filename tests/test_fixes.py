@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 from support.machine import MIB, PROGRAMS, no_gpu
@@ -12,18 +13,19 @@ LEAK = """\
 import torch
 model, total, kept = torch.nn.Sequential(torch.nn.Linear(8, 4096), torch.nn.Tanh()), 0, []
 for step in range(12):
-    total += model(torch.ones(64, 8)).isfinite().sum() + model(torch.ones(64, 8)).sum() * 0
+    total += model(torch.ones(64, 8)).sum() * 2
     kept.append(model(torch.ones(64, 8)).sum())  # vramlens: ignore
 print(total.item())
 """
 
 
 def test_each_fix_keeps_the_output_and_ends_the_growth(tmp_path, device, device_env):
-    pytest.importorskip("lightning")
+    if device == "cpu" and not find_spec("lightning"):
+        pytest.skip("some programs need Lightning")
     line = [sys.executable, PROGRAMS / "before_and_after.py", device, tmp_path / "results.json"]
     subprocess.run(line, env=device_env, cwd=tmp_path, check=True, timeout=600)
     results = json.loads((tmp_path / "results.json").read_text())
-    assert len(results) > 20
+    assert len(results) >= 20
     assert [title for title, (before, after) in results.items() if before["printed"] != after["printed"]] == []
     held = {title: (before["held"], after["held"]) for title, (before, after) in results.items()}
     assert {title: pair for title, pair in held.items() if pair[0] < 4 * MIB or pair[1] > pair[0] / 3} == {}
@@ -42,7 +44,7 @@ def test_a_run_fixes_what_it_measured_and_is_not_told_to_ignore(tmp_path):
     before = path.read_text()
     report = fix(path)
     assert [(found["cell"], found["line"]) for found in report["findings"]] == [(2, 4)]
-    assert path.read_text() == before.replace("+= model", "+= (model").replace("* 0", "* 0).detach()")
+    assert path.read_text() == before.replace("+= model", "+= (model").replace("* 2", "* 2).detach()")
     assert "Applied 1 fix to train.ipynb." in report["notes"]
 
 

@@ -3,7 +3,7 @@
 use vramlens_protocol::report::Safety;
 
 use crate::finding::Fix;
-use crate::syntax::Program;
+use crate::syntax::{Index, Program};
 
 pub fn advice(title: impl Into<String>) -> Fix {
     Fix { title: title.into(), safety: Safety::Advice, edits: Vec::new() }
@@ -27,6 +27,7 @@ pub fn truncate_history(holder: &str) -> Fix {
 
 /// For a short-lived peak; `in_hook` if a hook made it.
 pub fn spike(program: &Program, in_hook: bool) -> Vec<Fix> {
+    let program = &Index::of(program);
     let watches = program
         .calls("watch")
         .any(|call| program.is_call_into(call, "wandb") || call.keyword("log_freq").or(call.keyword("log")).is_some());
@@ -43,6 +44,7 @@ pub fn spike(program: &Program, in_hook: bool) -> Vec<Fix> {
 
 /// For a peak that follows the size of the input.
 pub fn variable_batch(program: &Program) -> Vec<Fix> {
+    let program = &Index::of(program);
     let sampler = match program.mentions("torch_geometric").next() {
         Some(_) => "DynamicBatchSampler(dataset, max_num=…, mode=\"edge\")",
         None => "a batch_sampler that counts tokens or pixels",

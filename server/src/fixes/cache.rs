@@ -3,10 +3,11 @@
 use super::advice::advice;
 use super::edits::{delete, unsafe_fix};
 use crate::finding::Fix;
-use crate::syntax::{Program, Syntax};
+use crate::syntax::{Index, Program, Syntax};
 
 /// For a cached function. Never empty.
 pub fn drop_cache<'a>(program: &Program<'a>, function: Syntax<'a>) -> Vec<Fix> {
+    let program = &Index::of(program);
     let name = function.name();
     let per_instance = advice(format!(
         "Keep the results of {name} in a dictionary on the instance, so that they go with it, or call {name}.cache_clear()"

@@ -6,10 +6,11 @@ use super::advice::advice;
 use super::edits::{lines_after, stands_alone, unsafe_fix};
 use super::keywords::set_keyword;
 use crate::finding::Fix;
-use crate::syntax::{Program, Syntax};
+use crate::syntax::{Index, Program, Syntax};
 
 /// For a statement such as `checkpoint = torch.load(path)`. Never empty.
 pub fn release_checkpoint<'a>(program: &Program<'a>, statement: Syntax<'a>) -> Vec<Fix> {
+    let program = &Index::of(program);
     let name = statement.own_parts().find_map(|part| part.field("left")).filter(|left| left.kind() == "identifier");
     let reads = name.map(|name| program.reads(name, statement)).unwrap_or_default();
     let deleted = name.and_then(|name| delete_after_use(name, statement, &reads));
@@ -41,7 +42,7 @@ fn delete_after_use(name: Syntax, statement: Syntax, reads: &[Syntax]) -> Option
     })
 }
 
-fn load_on_host<'a>(program: &Program<'a>, statement: Syntax<'a>, reads: &[Syntax<'a>]) -> Option<Fix> {
+fn load_on_host<'a>(program: &Index<'a>, statement: Syntax<'a>, reads: &[Syntax<'a>]) -> Option<Fix> {
     let load =
         statement.calls().find(|call| call.called_name() == Some("load") && program.is_call_into(*call, "torch"))?;
     let is_copied = |read: &Syntax<'a>| {

@@ -3,7 +3,7 @@
 use vramlens_protocol::report::Safety;
 
 use crate::finding::{Edit, Fix};
-use crate::syntax::{Module, Program, Syntax};
+use crate::syntax::{Index, Module, Syntax};
 
 pub fn unsafe_fix(title: impl Into<String>, edits: Vec<Edit>) -> Fix {
     Fix { title: title.into(), safety: Safety::Unsafe, edits }
@@ -98,7 +98,7 @@ pub fn wrap(statements: &[Syntax], header: &str) -> Vec<Edit> {
 }
 
 /// How the code at `near` says `torch.{member}`, and the import to add if it cannot.
-pub fn torch_member<'a>(program: &Program<'a>, near: Syntax<'a>, member: &str) -> (String, Option<Edit>) {
+pub fn torch_member<'a>(program: &Index<'a>, near: Syntax<'a>, member: &str) -> (String, Option<Edit>) {
     let full = format!("torch.{member}");
     let is_visible = |mention: &Syntax<'a>| {
         let is_shared = mention.module.id == near.module.id || mention.module.is_cell() && near.module.is_cell();
@@ -125,8 +125,9 @@ pub fn torch_member<'a>(program: &Program<'a>, near: Syntax<'a>, member: &str) -
 }
 
 /// `wanted`, or a longer name if the program has that one.
-pub fn fresh_name(program: &Program, wanted: &str) -> String {
-    let is_free = |name: &String| !program.mentions(name).any(|it| it.role() != "attribute");
+pub fn fresh_name(program: &Index, wanted: &str) -> String {
+    let is_free =
+        |name: &String| !program.0.iter().flat_map(|module| module.mentions(name)).any(|it| it.role() != "attribute");
     let numbered = (2..).map(|number| format!("{wanted}_{number}"));
     std::iter::once(wanted.to_owned()).chain(numbered).find(is_free).unwrap_or_default()
 }

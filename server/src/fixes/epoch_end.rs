@@ -7,7 +7,7 @@ use crate::syntax::bindings::{Binding, owner};
 use crate::syntax::loops::{Repetition, holder_of};
 use crate::syntax::metrics::{ignores_state, updated_by};
 use crate::syntax::stores::Store;
-use crate::syntax::{Program, Syntax, lightning};
+use crate::syntax::{Index, Program, Syntax, lightning};
 
 /// Where an epoch ends.
 enum End<'a> {
@@ -19,7 +19,7 @@ enum End<'a> {
 
 impl<'a> End<'a> {
     /// For the batches that run `node`. `None` unless all `reads` of the holder come before it in the same epoch.
-    fn find(program: &Program<'a>, node: Syntax<'a>, holder: Syntax<'a>, reads: &[Syntax<'a>]) -> Option<Self> {
+    fn find(program: &Index<'a>, node: Syntax<'a>, holder: Syntax<'a>, reads: &[Syntax<'a>]) -> Option<Self> {
         let repetitions = program.repetitions(node);
         let are_in =
             |code: Syntax<'a>| reads.iter().all(|read| program.reached_from(code).iter().any(|it| it.contains(*read)));
@@ -40,7 +40,7 @@ impl<'a> End<'a> {
         (sees_holder && is_made_before && are_in(epochs) && !reads_batches).then_some(End::Of(epochs))
     }
 
-    fn add(self, program: &Program<'a>, lines: &[String]) -> Option<Edit> {
+    fn add(self, program: &Index<'a>, lines: &[String]) -> Option<Edit> {
         let (after, lines) = match self {
             End::Of(code) => {
                 let returns = code.is_function()
@@ -84,6 +84,7 @@ fn offered(title: String, edit: Option<Edit>, is_printed: bool, otherwise: Strin
 
 /// For a list that gains an entry with each batch. Empty where the code has no epochs, or reads it after them.
 pub fn clear_each_epoch<'a>(program: &Program<'a>, store: &Store<'a>) -> Vec<Fix> {
+    let program = &Index::of(program);
     let Some(holder) = holder_of(store).filter(|_| !program.is_ever_limited(store)) else { return Vec::new() };
     let is_write = |node: &Syntax| {
         Binding::of(*node).is_some()
@@ -106,6 +107,7 @@ pub fn clear_each_epoch<'a>(program: &Program<'a>, store: &Store<'a>) -> Vec<Fix
 
 /// For a call that gives a batch to a torchmetrics object. Never empty.
 pub fn reset_metric<'a>(program: &Program<'a>, call: Syntax<'a>) -> Vec<Fix> {
+    let program = &Index::of(program);
     let Some(metric) = updated_by(call) else { return vec![advice("Call reset() on the metric when each epoch ends")] };
     let (keeper, statement) = (program.keeper(metric), call.statement());
     let mut reads = program.kept_objects(keeper);

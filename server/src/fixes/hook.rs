@@ -4,10 +4,11 @@ use super::advice::advice;
 use super::edits::{fresh_name, indent, insert, line_before, lines_after, one_level, stands_alone, unsafe_fix};
 use crate::finding::{Edit, Fix};
 use crate::syntax::gradients::takes_gradient;
-use crate::syntax::{Program, Syntax};
+use crate::syntax::{Index, Program, Syntax};
 
 /// For a call such as `layer.register_forward_hook(f)`. Never empty.
 pub fn remove_hook<'a>(program: &Program<'a>, registration: Syntax<'a>) -> Vec<Fix> {
+    let program = &Index::of(program);
     let once =
         advice("Register the hook once, before the loop; or keep the handle that this returns, and call its remove()");
     let Some(edits) = removal(program, registration) else { return vec![once] };
@@ -33,7 +34,7 @@ pub fn remove_hook<'a>(program: &Program<'a>, registration: Syntax<'a>) -> Vec<F
     if is_seen { vec![once, fix] } else { vec![fix, once] }
 }
 
-fn removal<'a>(program: &Program<'a>, registration: Syntax<'a>) -> Option<Vec<Edit>> {
+fn removal<'a>(program: &Index<'a>, registration: Syntax<'a>) -> Option<Vec<Edit>> {
     let (statement, module) = (registration.statement(), registration.module);
     let named =
         registration.parent().and_then(|assignment| assignment.field("left")).filter(|it| it.kind() == "identifier");

@@ -5,7 +5,7 @@ use super::edits::{delete, insert, unsafe_fix};
 use crate::finding::{Edit, Fix};
 use crate::syntax::gradients::takes_gradient;
 use crate::syntax::stores::{How, stores};
-use crate::syntax::{Program, Syntax};
+use crate::syntax::{Index, Program, Syntax};
 
 const SHORT_HISTORY: u32 = 10;
 
@@ -35,6 +35,7 @@ fn drop_argument(call: Syntax, argument: Syntax) -> Option<Edit> {
 
 /// For a loop or function. Empty unless its one backward pass is the last use of a graph that it builds anew.
 pub fn drop_retain_graph<'a>(program: &Program<'a>, body: Syntax<'a>) -> Vec<Fix> {
+    let program = &Index::of(program);
     let [backward] = program.gradients_in(body)[..] else { return Vec::new() };
     let Some(argument) = backward.keyword("retain_graph").filter(|value| value.kind() == "true") else {
         return Vec::new();
@@ -73,6 +74,7 @@ pub fn drop_retain_graph<'a>(program: &Program<'a>, body: Syntax<'a>) -> Vec<Fix
 
 /// For L-BFGS, which keeps two vectors for each step of its history. Never empty.
 pub fn shorten_history(program: &Program) -> Vec<Fix> {
+    let program = &Index::of(program);
     let title =
         format!("Pass history_size={SHORT_HISTORY} to LBFGS: it will take other steps, and may need more of them");
     let is_long = |call: &Syntax| {

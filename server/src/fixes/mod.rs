@@ -28,7 +28,7 @@ use crate::finding::Fix;
 use crate::syntax::flow::Gradient;
 use crate::syntax::loops::target_text;
 use crate::syntax::stores::{How, Store};
-use crate::syntax::{Program, Syntax};
+use crate::syntax::{Index, Program, Syntax};
 
 /// What is known of a holder beyond its syntax.
 #[derive(Clone, Copy)]
@@ -80,6 +80,7 @@ impl<'a> Facts<'a> {
 
 /// For a statement that keeps more with each iteration. Never empty.
 pub fn for_store<'a>(program: &Program<'a>, store: &Store<'a>, facts: &Facts<'a>) -> Vec<Fix> {
+    let program = &Index::of(program);
     let mut fixes = match store.how {
         How::Carries => state::fixes(program, store, facts),
         How::Accumulates => stored::fixes(program, summand(store), store.how, facts),
@@ -100,6 +101,7 @@ fn summand<'a>(store: &Store<'a>) -> Syntax<'a> {
 
 /// For a call of a meter or metric, which does the storing. Never empty.
 pub fn for_call<'a>(program: &Program<'a>, call: Syntax<'a>, facts: &Facts<'a>) -> Vec<Fix> {
+    let program = &Index::of(program);
     stored::at_call(program, call, facts)
 }
 

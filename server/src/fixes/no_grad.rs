@@ -2,11 +2,12 @@
 
 use super::edits::{line_before, stands_alone, torch_member, unsafe_fix, wrap};
 use crate::finding::Fix;
-use crate::syntax::{Program, Syntax};
+use crate::syntax::{Index, Program, Syntax};
 
 /// For a statement that records a graph, within the loop that repeats it if there is one.
 /// Empty where a gradient is, or may be, taken through what the code computes.
 pub fn no_grad<'a>(program: &Program<'a>, statement: Syntax<'a>, repeated_by: Option<Syntax<'a>>) -> Vec<Fix> {
+    let program = &Index::of(program);
     let repeated = repeated_by.or(statement.outermost_loop());
     let Some(region) =
         Some(repeated.unwrap_or(statement)).filter(|it| !it.is_function() && program.needs_no_graph(*it))

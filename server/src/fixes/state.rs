@@ -9,9 +9,9 @@ use crate::finding::{Edit, Fix};
 use crate::syntax::flow::Gradient;
 use crate::syntax::loops::target_text;
 use crate::syntax::stores::{How, Store, stores};
-use crate::syntax::{Program, Syntax};
+use crate::syntax::{Index, Syntax};
 
-pub fn fixes<'a>(program: &Program<'a>, store: &Store<'a>, facts: &Facts<'a>) -> Vec<Fix> {
+pub fn fixes<'a>(program: &Index<'a>, store: &Store<'a>, facts: &Facts<'a>) -> Vec<Fix> {
     let holder = facts.holder;
     let is_concatenation =
         store.value.calls().any(|call| matches!(call.called_name(), Some("cat" | "concat" | "vstack" | "hstack")));
@@ -46,7 +46,7 @@ pub fn fixes<'a>(program: &Program<'a>, store: &Store<'a>, facts: &Facts<'a>) ->
 }
 
 /// The start of a title, and the edits.
-fn detach<'a>(program: &Program<'a>, store: &Store<'a>, facts: &Facts<'a>) -> Option<(String, Vec<Edit>)> {
+fn detach<'a>(program: &Index<'a>, store: &Store<'a>, facts: &Facts<'a>) -> Option<(String, Vec<Edit>)> {
     let assignment = store.value.parent()?;
     let left = assignment.field("left")?;
     let mut carried: Vec<_> = stores(store.statement).into_iter().filter(|other| other.how == How::Carries).collect();
@@ -76,7 +76,7 @@ fn detach<'a>(program: &Program<'a>, store: &Store<'a>, facts: &Facts<'a>) -> Op
 }
 
 /// `is_whole` if the state is all that `value` gives, and not unpacked from it.
-fn entries_of<'a>(program: &Program<'a>, value: Syntax<'a>, is_whole: bool) -> Entries {
+fn entries_of<'a>(program: &Index<'a>, value: Syntax<'a>, is_whole: bool) -> Entries {
     let layer = value.field("function").and_then(|model| program.construction(model)).and_then(Syntax::called_name);
     let returned = program.returned_by(value).filter(|returned| returned.is_sequence());
     let state = if is_whole { returned } else { returned.and_then(|results| results.children().pop()) };

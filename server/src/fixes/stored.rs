@@ -10,7 +10,7 @@ use crate::syntax::flow::{Gradient, is_no_tensor};
 use crate::syntax::graphs::drops_graph;
 use crate::syntax::stores::How;
 use crate::syntax::uses::Uses;
-use crate::syntax::{Program, Syntax};
+use crate::syntax::{Index, Syntax};
 
 /// The tensors that one statement stores.
 struct Stored<'a> {
@@ -22,7 +22,7 @@ struct Stored<'a> {
     is_summed: bool,
 }
 
-pub fn fixes<'a>(program: &Program<'a>, value: Syntax<'a>, how: How, facts: &Facts<'a>) -> Vec<Fix> {
+pub fn fixes<'a>(program: &Index<'a>, value: Syntax<'a>, how: How, facts: &Facts<'a>) -> Vec<Fix> {
     let is_summed = how == How::Accumulates;
     let is_list = how == How::AddsMany && !value.is_display() && !is_tensor(program, value);
     let holds_tensors = || program.resolved(value).leaves().into_iter().all(|part| is_tensor(program, part));
@@ -32,7 +32,7 @@ pub fn fixes<'a>(program: &Program<'a>, value: Syntax<'a>, how: How, facts: &Fac
     remedies(program, value, Stored { tensors: tensors.unwrap_or_default(), is_iterable, is_summed }, facts)
 }
 
-pub fn at_call<'a>(program: &Program<'a>, call: Syntax<'a>, facts: &Facts<'a>) -> Vec<Fix> {
+pub fn at_call<'a>(program: &Index<'a>, call: Syntax<'a>, facts: &Facts<'a>) -> Vec<Fix> {
     let facts = Facts { entries: Entries::Unknown, ..*facts };
     let parts = call.argument_values().flat_map(Syntax::leaves);
     let tensors = parts.filter(|part| is_tensor(program, *part) && is_cause(program, *part, &facts)).collect();
@@ -40,7 +40,7 @@ pub fn at_call<'a>(program: &Program<'a>, call: Syntax<'a>, facts: &Facts<'a>) -
 }
 
 /// Whether an expression is one tensor. A model's own result may be a tuple or a dictionary.
-fn is_tensor<'a>(program: &Program<'a>, value: Syntax<'a>) -> bool {
+fn is_tensor<'a>(program: &Index<'a>, value: Syntax<'a>) -> bool {
     let made = program.resolved(value);
     if is_no_tensor(made) || made.is_display() || matches!(made.called_name(), Some("split" | "chunk" | "unbind")) {
         return false;
@@ -51,19 +51,19 @@ fn is_tensor<'a>(program: &Program<'a>, value: Syntax<'a>) -> bool {
 }
 
 /// Whether a tensor is one of those that the measured memory hangs on.
-fn is_cause<'a>(program: &Program<'a>, tensor: Syntax<'a>, facts: &Facts) -> bool {
+fn is_cause<'a>(program: &Index<'a>, tensor: Syntax<'a>, facts: &Facts) -> bool {
     !(facts.graph && !facts.slack && !facts.bulky && drops_graph(program.resolved(tensor)))
 }
 
 /// `None` if a part with a graph may be no tensor.
-fn tensors_in<'a>(program: &Program<'a>, value: Syntax<'a>, facts: &Facts) -> Option<Vec<Syntax<'a>>> {
+fn tensors_in<'a>(program: &Index<'a>, value: Syntax<'a>, facts: &Facts) -> Option<Vec<Syntax<'a>>> {
     let (tensors, others): (Vec<_>, Vec<_>) = value.leaves().into_iter().partition(|it| is_tensor(program, *it));
     let is_whole = facts.entries == Entries::Nested && tensors == [value];
     let is_complete = !is_whole && others.into_iter().all(|other| program.graph_source(other).is_none());
     is_complete.then(|| tensors.into_iter().filter(|tensor| is_cause(program, *tensor, facts)).collect())
 }
 
-fn remedies<'a>(program: &Program<'a>, whole: Syntax<'a>, stored: Stored<'a>, facts: &Facts<'a>) -> Vec<Fix> {
+fn remedies<'a>(program: &Index<'a>, whole: Syntax<'a>, stored: Stored<'a>, facts: &Facts<'a>) -> Vec<Fix> {
     let uses = match stored.tensors[..] {
         [] => program.uses([whole]),
         [list] if stored.is_iterable => program.uses_of_items(list),
@@ -93,7 +93,7 @@ fn remedies<'a>(program: &Program<'a>, whole: Syntax<'a>, stored: Stored<'a>, fa
 }
 
 struct Choice<'a, 'p> {
-    program: &'p Program<'a>,
+    program: &'p Index<'a>,
     stored: Stored<'a>,
     facts: &'p Facts<'a>,
     uses: Uses<'a>,

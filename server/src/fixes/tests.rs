@@ -29,7 +29,7 @@ fn named_fix(heading: &str, modules: &[Module]) -> Option<Fix> {
     let program = Program(modules.iter().collect());
     let choice = heading.split(" | ").nth(1)?;
     let fixes = match choice.split(' ').next()? {
-        "checkpoint" => release_checkpoint(&program, program.calls("load").next()?.statement()),
+        "checkpoint" => release_checkpoint(&program, Index::of(&program).calls("load").next()?.statement()),
         "history" => shorten_history(&program),
         _ => findings(modules).pop()?.fixes,
     };

@@ -81,6 +81,9 @@ impl Pairing {
         sessions: &'a [Session],
     ) -> HashMap<Uri, (&'a Session, &'a Module)> {
         self.by_text.retain(|(id, _), _| sessions.iter().any(|session| session.id == *id));
+        if sessions.is_empty() {
+            return HashMap::new();
+        }
         let mut names: HashMap<Origin, &Uri> = HashMap::new();
         for uri in documents.texts.keys() {
             let path = uri

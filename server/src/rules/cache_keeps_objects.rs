@@ -4,7 +4,7 @@ use vramlens_protocol::report::Kind;
 
 use super::{Hit, Rule, Survey};
 use crate::fixes;
-use crate::syntax::{Program, Syntax};
+use crate::syntax::{Index, Syntax};
 
 pub const RULE: Rule = Rule { name: "cache-keeps-objects", kind: Kind::Leak, documentation: DOCUMENTATION, check };
 
@@ -36,7 +36,7 @@ fn check<'a>(survey: &Survey<'a, '_>) -> Vec<Hit<'a>> {
     decorated.filter_map(|decorated| hit(survey.program, decorated.field("definition")?)).collect()
 }
 
-fn hit<'a>(program: &Program<'a>, method: Syntax<'a>) -> Option<Hit<'a>> {
+fn hit<'a>(program: &Index<'a>, method: Syntax<'a>) -> Option<Hit<'a>> {
     let decorator =
         method.cache_decorator().filter(|_| method.parameters().first().is_some_and(|it| it.text() == "self"))?;
     let class = method.class().filter(|class| program.is_module_class(*class))?;

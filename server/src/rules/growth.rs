@@ -8,7 +8,7 @@ use crate::syntax::gradients::{may_train, retains_graph};
 use crate::syntax::graphs::drops_graph;
 use crate::syntax::loops::{Repetition, holder_of, target_text};
 use crate::syntax::stores::{How, Path, Store, stores, targets};
-use crate::syntax::{Program, Syntax};
+use crate::syntax::{Index, Syntax};
 
 /// What a backward pass does to the kept graphs.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,7 +34,7 @@ pub struct Growth<'a> {
     pub backward: Backward,
 }
 
-pub fn find<'a>(program: &Program<'a>, statements: &[Syntax<'a>], stores: &[Store<'a>]) -> Vec<Growth<'a>> {
+pub fn find<'a>(program: &Index<'a>, statements: &[Syntax<'a>], stores: &[Store<'a>]) -> Vec<Growth<'a>> {
     let fed_back = statements.iter().filter_map(|statement| fed_back(program, *statement));
     let direct = stores.iter().cloned().chain(fed_back).filter_map(|store| growth(program, store, None));
     let calls = statements.iter().flat_map(|statement| statement.own_parts()).filter(|part| part.kind() == "call");
@@ -42,7 +42,7 @@ pub fn find<'a>(program: &Program<'a>, statements: &[Syntax<'a>], stores: &[Stor
 }
 
 /// Whether a store's holder can see many iterations. It spares most stores the tracing of their values.
-pub fn may_grow<'a>(program: &Program<'a>, store: &Store<'a>) -> bool {
+pub fn may_grow<'a>(program: &Index<'a>, store: &Store<'a>) -> bool {
     let mut around = store.statement.ancestors().take_while(|node| !node.is_function());
     around.any(|node| node.is_loop() && program.is_long(node))
         || store.statement.scope().name() != "__init__"
@@ -50,7 +50,7 @@ pub fn may_grow<'a>(program: &Program<'a>, store: &Store<'a>) -> bool {
 }
 
 /// `x = y`, where `y` comes of running a model on `x`.
-fn fed_back<'a>(program: &Program<'a>, statement: Syntax<'a>) -> Option<Store<'a>> {
+fn fed_back<'a>(program: &Index<'a>, statement: Syntax<'a>) -> Option<Store<'a>> {
     let assignment = statement.own_parts().next().filter(|part| part.kind() == "assignment")?;
     let (left, value) =
         (assignment.field("left").filter(|left| left.kind() == "identifier")?, assignment.field("right")?);
@@ -64,7 +64,7 @@ fn fed_back<'a>(program: &Program<'a>, statement: Syntax<'a>) -> Option<Store<'a
 }
 
 /// A call of the user's function that stores its argument as it is.
-fn metered<'a>(program: &Program<'a>, call: Syntax<'a>) -> Option<Growth<'a>> {
+fn metered<'a>(program: &Index<'a>, call: Syntax<'a>) -> Option<Growth<'a>> {
     let function = program.callee(call).filter(|callee| callee.is_function())?;
     let converts = |node: Syntax| {
         drops_graph(node) && node.kind() == "call" && !matches!(node.called_name(), Some("size" | "len" | "numel"))
@@ -85,7 +85,7 @@ fn metered<'a>(program: &Program<'a>, call: Syntax<'a>) -> Option<Growth<'a>> {
     })
 }
 
-fn growth<'a>(program: &Program<'a>, store: Store<'a>, meter: Option<(Syntax<'a>, Syntax<'a>)>) -> Option<Growth<'a>> {
+fn growth<'a>(program: &Index<'a>, store: Store<'a>, meter: Option<(Syntax<'a>, Syntax<'a>)>) -> Option<Growth<'a>> {
     let value = meter.map_or(store.value, |(_, argument)| argument);
     let source =
         program.graph_source(value).filter(|_| store.how != How::Carries || program.records(store.statement))?;
@@ -112,7 +112,7 @@ fn growth<'a>(program: &Program<'a>, store: Store<'a>, meter: Option<(Syntax<'a>
 
 /// The innermost long loop in which `source` runs, `node` stores, and nothing takes entries out again.
 pub fn growing_loop<'a>(
-    program: &Program<'a>,
+    program: &Index<'a>,
     store: &Store<'a>,
     node: Syntax<'a>,
     source: Syntax<'a>,
@@ -145,12 +145,12 @@ pub fn growing_loop<'a>(
     (!is_remade && !is_limited && !program.is_capped(store, body)).then_some(repetition)
 }
 
-fn follows_eval<'a>(program: &Program<'a>, body: Syntax<'a>) -> bool {
+fn follows_eval<'a>(program: &Index<'a>, body: Syntax<'a>) -> bool {
     program.calls("eval").any(|call| call.receiver().is_some() && call.scope() == body.scope() && call.precedes(body))
 }
 
 /// What becomes of one iteration's graph, apart from being kept.
-fn own_backward<'a>(program: &Program<'a>, source: Syntax<'a>, body: Syntax<'a>) -> Backward {
+fn own_backward<'a>(program: &Index<'a>, source: Syntax<'a>, body: Syntax<'a>) -> Backward {
     if !body.is_function() && !program.reached_from(body).into_iter().flat_map(Syntax::calls).any(may_train) {
         return Backward::Never;
     }

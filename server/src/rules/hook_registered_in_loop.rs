@@ -6,7 +6,7 @@ use super::{Hit, Rule, Survey};
 use crate::fixes;
 use crate::syntax::hooks::REGISTRATIONS;
 use crate::syntax::loops::Repetition;
-use crate::syntax::{Program, Syntax};
+use crate::syntax::{Index, Syntax};
 
 pub const RULE: Rule = Rule { name: "hook-registered-in-loop", kind: Kind::Leak, documentation: DOCUMENTATION, check };
 
@@ -36,7 +36,7 @@ fn check<'a>(survey: &Survey<'a, '_>) -> Vec<Hit<'a>> {
         .collect()
 }
 
-fn loses_handle<'a>(program: &Program<'a>, call: Syntax<'a>) -> bool {
+fn loses_handle<'a>(program: &Index<'a>, call: Syntax<'a>) -> bool {
     let handle =
         call.parent().and_then(|assignment| assignment.field("left")).filter(|left| left.kind() == "identifier");
     match handle {
@@ -46,7 +46,7 @@ fn loses_handle<'a>(program: &Program<'a>, call: Syntax<'a>) -> bool {
 }
 
 /// Whether an expression is the same object in each iteration of a loop.
-fn is_invariant<'a>(program: &Program<'a>, expression: Syntax<'a>, repetition: Repetition<'a>, depth: u8) -> bool {
+fn is_invariant<'a>(program: &Index<'a>, expression: Syntax<'a>, repetition: Repetition<'a>, depth: u8) -> bool {
     let is_same = |inner: Syntax<'a>| depth > 0 && is_invariant(program, inner, repetition, depth - 1);
     let variables = expression.descendants().filter(|node| node.kind() == "identifier" && node.role() != "attribute");
     variables.filter_map(|variable| program.binding(variable)).all(|binding| match binding.by.field("right") {
@@ -67,7 +67,7 @@ fn is_invariant<'a>(program: &Program<'a>, expression: Syntax<'a>, repetition: R
     })
 }
 
-fn hit<'a>(program: &Program<'a>, call: Syntax<'a>) -> Option<Hit<'a>> {
+fn hit<'a>(program: &Index<'a>, call: Syntax<'a>) -> Option<Hit<'a>> {
     let module = call.receiver()?;
     let repeats = |it: &Repetition<'a>| {
         // A condition may well make sure that it happens once.
@@ -85,7 +85,11 @@ fn hit<'a>(program: &Program<'a>, call: Syntax<'a>) -> Option<Hit<'a>> {
     };
     let body = program.repetitions(call).into_iter().find(repeats)?.body;
     let captures = program.captures(call);
-    let growing = captures.iter().find(|it| it.stays_on_device() && (it.appends || program.is_private(it, call)));
+    // Hooks that each replace an entry with the same output share that one tensor.
+    let copies = |value: Syntax| value.calls().any(|call| call.called_name() == Some("clone"));
+    let growing = captures
+        .iter()
+        .find(|it| it.stays_on_device() && (it.appends || program.is_private(it, call) && copies(it.value)));
     let effect = match growing {
         Some(capture) => format!("Each keeps what it puts in `{}`, so memory grows.", capture.container.text()),
         None => "All of them run at each call.".to_owned(),

@@ -13,7 +13,7 @@ the device; a note is for what costs less. A run reports the same causes under t
 The rules look at one file or notebook at a time, and only at models that they can recognise there: layers of
 `torch.nn`, subclasses of `nn.Module`, models of torchvision, timm and transformers, and whatever the code calls
 `eval()`, `train()` or `parameters()` on. They say nothing of a model that may be frozen, nor of a file
-whose loops are all in classes that neither train nor evaluate.
+that only defines things and shows no sign of training or evaluating.
 
 To silence one, end the statement with `# vramlens: ignore[rule]`, or list it in `ignore` under `[tool.vramlens]` in
 `pyproject.toml`.

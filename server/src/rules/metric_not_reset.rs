@@ -5,7 +5,7 @@ use vramlens_protocol::report::Kind;
 use super::{Hit, Rule, Survey};
 use crate::fixes;
 use crate::syntax::metrics::{ignores_state, updated_by};
-use crate::syntax::{Program, Syntax};
+use crate::syntax::{Index, Syntax};
 
 pub const RULE: Rule = Rule { name: "metric-not-reset", kind: Kind::Leak, documentation: DOCUMENTATION, check };
 
@@ -49,7 +49,7 @@ fn check<'a>(survey: &Survey<'a, '_>) -> Vec<Hit<'a>> {
     calls.filter(|call| keeps_batches(program, *call)).filter_map(|made| hit(program, made)).collect()
 }
 
-fn keeps_batches<'a>(program: &Program<'a>, made: Syntax<'a>) -> bool {
+fn keeps_batches<'a>(program: &Index<'a>, made: Syntax<'a>) -> bool {
     let is_listed =
         |name: &str| name.starts_with(char::is_uppercase) && KEEP_BATCHES.iter().any(|part| name.contains(part));
     let is_set = |keyword| made.keyword(keyword).is_some_and(|value| !matches!(value.kind(), "none" | "false"));
@@ -60,7 +60,7 @@ fn keeps_batches<'a>(program: &Program<'a>, made: Syntax<'a>) -> bool {
         && made.arguments().iter().all(|argument| argument.kind() != "dictionary_splat")
 }
 
-fn hit<'a>(program: &Program<'a>, made: Syntax<'a>) -> Option<Hit<'a>> {
+fn hit<'a>(program: &Index<'a>, made: Syntax<'a>) -> Option<Hit<'a>> {
     let keeper = program.keeper(made.ancestors().find(|node| node.kind() == "assignment")?.field("left")?);
     let objects = program.kept_objects(keeper);
     let method = |object: &Syntax<'a>| object.method_call().and_then(Syntax::called_name);

@@ -23,7 +23,7 @@ use self::growth::Growth;
 pub use self::skim::may_apply;
 use crate::finding::{Finding, Fix};
 use crate::syntax::stores::{Store, stores};
-use crate::syntax::{Program, Syntax};
+use crate::syntax::{Index, Program, Syntax};
 
 pub struct Rule {
     pub name: &'static str,
@@ -49,12 +49,12 @@ pub const RULES: [Rule; 10] = [
 
 /// What several rules need, worked out once.
 struct Survey<'a, 'p> {
-    program: &'p Program<'a>,
+    program: &'p Index<'a>,
     stores: Vec<Store<'a>>,
     graphs: Vec<Growth<'a>>,
 }
 
-type FixBuilder<'a> = Box<dyn Fn(&Program<'a>) -> Vec<Fix> + 'a>;
+type FixBuilder<'a> = Box<dyn Fn(&Index<'a>) -> Vec<Fix> + 'a>;
 
 pub struct Hit<'a> {
     pub statement: Syntax<'a>,
@@ -94,7 +94,7 @@ impl<'a> Prediction<'a> {
     }
 
     pub fn finding(&self, program: &Program<'a>) -> Finding {
-        Finding { fixes: (self.hit.fixes)(program), ..self.without_fixes() }
+        Finding { fixes: (self.hit.fixes)(&Index::of(program)), ..self.without_fixes() }
     }
 }
 
@@ -103,6 +103,7 @@ pub fn predict<'a>(program: &Program<'a>, ignored: &[String]) -> Vec<Prediction<
     if !may_apply(program.0.iter().map(|module| &*module.text)) {
         return Vec::new();
     }
+    let program = &Index::of(program);
     let simple = program.statements().filter(|it| it.kind() == "expression_statement" && !it.has_error());
     let repeatable: Vec<_> = simple.filter(|it| it.scope().is_function() || it.outermost_loop().is_some()).collect();
     let stores: Vec<_> =

@@ -6,7 +6,7 @@ use super::{Hit, Rule, Survey};
 use crate::fixes::{self, Facts};
 use crate::syntax::loops::{holder_of, target_text};
 use crate::syntax::stores::{How, Store};
-use crate::syntax::{Program, Syntax, lightning};
+use crate::syntax::{Index, Syntax, lightning};
 
 pub const RULE: Rule =
     Rule { name: "tensors-kept-in-container", kind: Kind::Leak, documentation: DOCUMENTATION, check };
@@ -30,7 +30,7 @@ fn check<'a>(survey: &Survey<'a, '_>) -> Vec<Hit<'a>> {
     survey.stores.iter().filter(adds).filter_map(|store| hit(survey.program, store)).collect()
 }
 
-fn hit<'a>(program: &Program<'a>, store: &Store<'a>) -> Option<Hit<'a>> {
+fn hit<'a>(program: &Index<'a>, store: &Store<'a>) -> Option<Hit<'a>> {
     let step = store.statement.scope();
     lightning::epoch_end_of(step).filter(|hook| hook.contains("train") || hook.contains("validation"))?;
     let made_in = program.binding(holder_of(store).filter(|holder| holder.base().text() == "self")?)?.target.scope();

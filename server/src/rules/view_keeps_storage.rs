@@ -7,7 +7,7 @@ use super::{Hit, Rule, Survey};
 use crate::fixes::{self, Facts};
 use crate::syntax::loops::target_text;
 use crate::syntax::stores::{How, Store};
-use crate::syntax::{Program, Syntax};
+use crate::syntax::{Index, Syntax};
 
 pub const RULE: Rule = Rule { name: "view-keeps-storage", kind: Kind::Leak, documentation: DOCUMENTATION, check };
 
@@ -30,7 +30,7 @@ fn check<'a>(survey: &Survey<'a, '_>) -> Vec<Hit<'a>> {
     survey.stores.iter().filter(|store| store.how == How::Adds).filter_map(|store| hit(survey.program, store)).collect()
 }
 
-fn hit<'a>(program: &Program<'a>, store: &Store<'a>) -> Option<Hit<'a>> {
+fn hit<'a>(program: &Index<'a>, store: &Store<'a>) -> Option<Hit<'a>> {
     let view = Some(program.undetached(store.value)).filter(|view| takes_one_position(program, *view))?;
     let source = program.tensor_source(view).filter(|_| program.graph_source(store.value).is_none())?;
     let body = growing_loop(program, store, store.value, source)?.body;
@@ -49,7 +49,7 @@ fn hit<'a>(program: &Program<'a>, store: &Store<'a>) -> Option<Hit<'a>> {
     })
 }
 
-fn takes_one_position<'a>(program: &Program<'a>, view: Syntax<'a>) -> bool {
+fn takes_one_position<'a>(program: &Index<'a>, view: Syntax<'a>) -> bool {
     let parts = view.children();
     let (whole, rest) = match &parts[..] {
         [whole, batch, position, rest @ ..]

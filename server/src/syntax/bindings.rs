@@ -1,6 +1,9 @@
 //! Joins the places that give a variable or attribute its value to those that read it.
 
-use super::{Program, Syntax};
+use std::rc::Rc;
+
+use super::index::each;
+use super::{Index, Syntax};
 
 /// Methods that return the model or metric that they are called on.
 const RETURN_SELF: [&str; 10] =
@@ -63,11 +66,11 @@ impl<'a> Binding<'a> {
 
     /// The node after which the target has its new value.
     fn effect(self) -> Syntax<'a> {
-        if self.is_iteration() { self.by.field("right").unwrap_or(self.by) } else { self.last_evaluated() }
-    }
-
-    fn last_evaluated(self) -> Syntax<'a> {
-        if self.is_parameter() { self.target } else { self.by }
+        match self.by.field("right") {
+            Some(items) if self.is_iteration() => items,
+            _ if self.is_parameter() => self.target,
+            _ => self.by,
+        }
     }
 }
 
@@ -88,59 +91,82 @@ pub fn owner(variable: Syntax<'_>) -> Option<Syntax<'_>> {
     })
 }
 
-impl<'a> Program<'a> {
-    /// Every occurrence of the same variable or attribute, in order.
-    pub fn occurrences(&self, name: Syntax<'a>) -> Vec<Syntax<'a>> {
-        if name.kind() == "attribute" {
-            let class =
-                |node: Syntax<'a>| node.class().filter(|_| node.field("object").is_some_and(|it| it.text() == "self"));
-            let related = |a, b| a == b || self.lineage(a).contains(&b) || self.lineage(b).contains(&a);
-            let may_be_same = |other: &Syntax<'a>| class(name).zip(class(*other)).is_none_or(|(a, b)| related(a, b));
-            return self.attributes(name.name()).filter(may_be_same).collect();
+/// The occurrences of one variable or attribute, each list in order.
+#[derive(Clone, Default)]
+pub(super) struct Namesakes<'a> {
+    all: Rc<[Syntax<'a>]>,
+    bindings: Rc<[Binding<'a>]>,
+    /// Those in a variable's own function, or for a global outside all functions.
+    at_home: Rc<[Syntax<'a>]>,
+    elsewhere: Rc<[Syntax<'a>]>,
+}
+
+fn class_of_self(attribute: Syntax<'_>) -> Option<Syntax<'_>> {
+    attribute.field("object").filter(|object| object.text() == "self")?.class()
+}
+
+impl<'a> Index<'a> {
+    fn namesakes(&self, name: Syntax<'a>) -> Namesakes<'a> {
+        let is_attribute = name.kind() == "attribute";
+        if !is_attribute && name.kind() != "identifier" {
+            return Namesakes::default();
         }
-        if name.kind() != "identifier" {
-            return Vec::new();
-        }
-        let function = owner(name);
-        // Runs of mentions share a scope, and so an owner.
-        let mut last = (name.scope(), true);
-        let is_same = |other: &Syntax<'a>| {
-            if other.scope() != last.0 {
-                last = (other.scope(), owner(*other) == function);
-            }
-            last.1
+        let home = if is_attribute { class_of_self(name) } else { owner(name) };
+        self.memos.namesakes.get((name.name(), is_attribute, home), || {
+            let all = if is_attribute { self.same_attribute(name, home) } else { self.same_variable(name, home) };
+            let (at_home, elsewhere): (Vec<_>, Vec<_>) =
+                all.iter().partition(|it| Some(it.scope()).filter(|scope| scope.is_function()) == home);
+            let bindings = all.iter().copied().filter_map(Binding::of).collect();
+            Namesakes { all: all.into(), bindings, at_home: at_home.into(), elsewhere: elsewhere.into() }
+        })
+    }
+
+    /// Objects go by many names, so only the `self` of an unrelated class is known to be another.
+    fn same_attribute(&self, attribute: Syntax<'a>, class: Option<Syntax<'a>>) -> Vec<Syntax<'a>> {
+        let derives = |heir, base| self.lineage(heir).any(|it| it == base);
+        let may_be_same =
+            |other: &Syntax<'a>| class.zip(class_of_self(*other)).is_none_or(|(a, b)| derives(a, b) || derives(b, a));
+        self.attributes(attribute.name()).filter(may_be_same).collect()
+    }
+
+    fn same_variable(&self, variable: Syntax<'a>, function: Option<Syntax<'a>>) -> Vec<Syntax<'a>> {
+        let mentions: Vec<_> = match function {
+            Some(function) => variable.module.mentions(variable.text()).filter(|it| function.contains(*it)).collect(),
+            None => self.mentions(variable.text()).collect(),
         };
-        match function {
-            Some(function) => {
-                let inside = name.module.mentions(name.text()).filter(|other| function.contains(*other));
-                inside.filter(is_variable).filter(is_same).collect()
-            }
-            None => self.mentions(name.text()).filter(is_variable).filter(is_same).collect(),
-        }
+        let same = mentions.chunk_by(|a, b| a.scope() == b.scope()).filter(|run| owner(run[0]) == function);
+        same.flatten().copied().filter(is_variable).collect()
+    }
+
+    /// Every occurrence of the same variable or attribute, in order.
+    pub fn occurrences(&self, name: Syntax<'a>) -> impl DoubleEndedIterator<Item = Syntax<'a>> + use<'a> {
+        each(self.namesakes(name).all)
     }
 
     pub fn bindings(&self, name: Syntax<'a>) -> impl DoubleEndedIterator<Item = Binding<'a>> + use<'a> {
-        self.occurrences(name).into_iter().filter_map(Binding::of)
+        each(self.namesakes(name).bindings)
     }
 
     /// The binding that most likely gave a variable or attribute the value that is read here.
     pub fn binding(&self, read: Syntax<'a>) -> Option<Binding<'a>> {
-        let same = |mention: Syntax<'a>| match read.kind() {
-            "identifier" => Some(mention),
-            _ => mention.parent().filter(|attribute| mention.role() == "attribute" && attribute.text() == read.text()),
-        };
-        let reaches = |binding: &Binding| match binding.confinement() {
-            Some(around) => around.contains(read) && !binding.by.contains(read),
-            None => binding.target.scope() == read.scope() && binding.effect().precedes(read),
-        };
-        let near = read.module.mentions(read.name()).rev().filter_map(same).filter_map(Binding::of).find(reaches);
-        near.or_else(|| {
-            let is_outside = |binding: &Binding| binding.target.scope() != read.scope();
-            let is_set = |binding: &Binding| binding.value().is_none_or(|value| value.kind() != "none");
-            let all: Vec<_> =
-                self.bindings(read).filter(is_outside).filter(is_set).filter(|it| it.confinement().is_none()).collect();
-            let earlier = all.iter().rfind(|binding| self.is_before(binding.target, read));
-            if read.kind() == "attribute" { all.first() } else { earlier.or(all.first()) }.copied()
+        self.memos.binding.get(read, || {
+            let all = self.namesakes(read).bindings;
+            let (earlier, later) = all.split_at(all.partition_point(|binding| self.is_before(binding.target, read)));
+            let reaches = |binding: &&Binding| match binding.confinement() {
+                Some(around) => around.contains(read) && !binding.by.contains(read),
+                None => binding.target.scope() == read.scope() && binding.effect().precedes(read),
+            };
+            let is_near = |binding: &&Binding| binding.target.module.id == read.module.id;
+            // A comprehension's variables are bound after their use.
+            let ahead = later.iter().take_while(|it| it.confinement().is_some());
+            let near =
+                ahead.chain(earlier.iter().rev()).take_while(is_near).filter(|it| it.target.text() == read.text());
+            let is_outside = |binding: &&Binding| {
+                let is_set = binding.value().is_none_or(|value| value.kind() != "none");
+                binding.target.scope() != read.scope() && binding.confinement().is_none() && is_set
+            };
+            let outside = || earlier.iter().rev().filter(|_| read.kind() != "attribute").chain(&*all).find(is_outside);
+            { near }.find(reaches).or_else(outside).copied()
         })
     }
 
@@ -171,22 +197,19 @@ impl<'a> Program<'a> {
             let inside = name.module.mentions(name.text()).filter(|other| around.contains(*other));
             return inside.filter(is_variable).filter(is_read).collect();
         }
-        let all = self.occurrences(name);
+        let Namesakes { all, at_home: here, elsewhere, .. } = self.namesakes(name);
         let scope = after.scope();
         if name.kind() == "attribute" || scope.is_function() && owner(name) != Some(scope) {
-            return all.into_iter().filter(is_read).collect();
+            return each(all).filter(is_read).collect();
         }
-        let shares_scope =
-            |other: &Syntax| other.scope() == scope || !scope.is_function() && !other.scope().is_function();
-        let (here, elsewhere): (Vec<_>, Vec<_>) = all.into_iter().partition(shares_scope);
         let (earlier, later) = here.split_at(here.partition_point(|other| !self.is_before(after, *other)));
-        let mut found: Vec<_> = elsewhere.into_iter().filter(is_read).collect();
+        let mut found: Vec<_> = each(elsewhere).filter(is_read).collect();
         let replaced = read_until_replaced(later, after, &mut found);
         for around in after.ancestors().take_while(|node| !node.is_function()).filter(|node| node.is_loop()) {
             if replaced.is_some_and(|replaced| around.contains(replaced)) {
                 break;
             }
-            let start = earlier.iter().position(|other| around.contains(*other)).unwrap_or(earlier.len());
+            let start = earlier.partition_point(|other| !around.contains(*other));
             read_until_replaced(&earlier[start..], after, &mut found);
         }
         found

@@ -1,7 +1,7 @@
 //! Where autograd records, and where gradients are taken.
 
 use super::stores::stores;
-use super::{Program, Syntax, lightning};
+use super::{Index, Syntax, lightning};
 
 pub fn takes_gradient(call: Syntax) -> bool {
     call.called_name().is_some_and(|name| name.ends_with("backward") || name == "grad")
@@ -23,7 +23,7 @@ fn may_stop_recording(node: Syntax) -> bool {
     node.descendants().any(|part| part.kind() == "identifier" && stops(part.text()))
 }
 
-impl<'a> Program<'a> {
+impl<'a> Index<'a> {
     /// Whether autograd records at this node, on at least one way to it.
     pub fn records(&self, node: Syntax<'a>) -> bool {
         let switches = self.calls("set_grad_enabled").filter(|call| call.statement().kind() == "expression_statement");
@@ -56,15 +56,7 @@ impl<'a> Program<'a> {
                 let named = call.argument_values().filter(|argument| argument.kind() == "identifier");
                 let passed = named.flat_map(|argument| self.definitions(argument.text()));
                 let object = call.field("function").filter(|callee| self.binding(*callee).is_some());
-                let forwards: Vec<_> = match object.map(|object| self.class_of(object)) {
-                    Some(Some(class)) => self.lineage(class),
-                    Some(None) => self.definitions("forward").collect(),
-                    None => Vec::new(),
-                };
-                let forwards = forwards.into_iter().filter_map(|it| match it.is_function() {
-                    true => Some(it),
-                    false => it.method("forward").or(it.method("__call__")),
-                });
+                let forwards = object.into_iter().flat_map(|object| self.forwards_of(object));
                 for function in self.callee(call).into_iter().chain(passed).chain(forwards) {
                     if function.is_function() && !reached.contains(&function) {
                         reached.push(function);
@@ -74,6 +66,18 @@ impl<'a> Program<'a> {
             next += 1;
         }
         reached
+    }
+
+    /// The user's methods that calling an object may run.
+    fn forwards_of(&self, object: Syntax<'a>) -> Vec<Syntax<'a>> {
+        let Some(made) = self.construction(object) else { return self.definitions("forward").collect() };
+        let parts = made.descendants().filter(|part| matches!(part.kind(), "call" | "identifier"));
+        let own: Vec<_> = parts.filter_map(|part| self.callee(self.construction(part)?)).collect();
+        if own.iter().any(|definition| definition.is_function()) {
+            return self.definitions("forward").collect();
+        }
+        let classes = own.into_iter().flat_map(|class| self.lineage(class));
+        classes.filter_map(|class| class.method("forward").or(class.method("__call__"))).collect()
     }
 
     /// The calls that take a gradient while `code` runs.

@@ -1,7 +1,7 @@
 //! Traces a value back to the run of a model that it comes from.
 
 use super::flow::cuts_graph;
-use super::{Program, Syntax};
+use super::{Index, Syntax};
 
 /// Functions and methods whose result has no graph, beyond those of `cuts_graph`.
 const WITHOUT_GRAPH: [&str; 30] = [
@@ -56,7 +56,7 @@ pub fn names_loss(name: &str) -> bool {
 }
 
 struct Tracer<'a, 'p> {
-    program: &'p Program<'a>,
+    program: &'p Index<'a>,
     /// Whether to go on through `.detach()`, and into code that records no graph.
     ignores_graph: bool,
     seen: Vec<Syntax<'a>>,
@@ -125,7 +125,7 @@ impl<'a> Tracer<'a, '_> {
     }
 }
 
-impl<'a> Program<'a> {
+impl<'a> Index<'a> {
     /// The run of a model whose graph this value has.
     pub fn graph_source(&self, value: Syntax<'a>) -> Option<Syntax<'a>> {
         Tracer { program: self, ignores_graph: false, seen: Vec::new() }.trace(value, None, DEPTH)

@@ -2,7 +2,7 @@
 
 use super::bindings::owner;
 use super::flow::is_no_tensor;
-use super::{Program, Syntax};
+use super::{Index, Syntax};
 
 pub const REGISTRATIONS: [&str; 5] = [
     "register_forward_hook",
@@ -20,7 +20,7 @@ pub struct Capture<'a> {
     pub appends: bool,
 }
 
-impl<'a> Program<'a> {
+impl<'a> Index<'a> {
     /// The lambda or function that a call registers, or the function that makes it.
     fn hook_of(&self, registration: Syntax<'a>) -> Option<Syntax<'a>> {
         let hook = self.resolved(registration.argument_values().next()?);

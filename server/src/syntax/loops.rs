@@ -1,7 +1,7 @@
 //! What runs a statement again and again.
 
 use super::stores::{How, Path, Store, limits};
-use super::{Program, Syntax, lightning};
+use super::{Index, Syntax, lightning};
 
 /// A loop that is written to stop sooner has too few iterations to matter.
 const FEWEST_ITERATIONS: u64 = 5;
@@ -14,7 +14,7 @@ pub struct Repetition<'a> {
     pub through: Syntax<'a>,
 }
 
-impl<'a> Program<'a> {
+impl<'a> Index<'a> {
     /// The loops around a node and around the calls of its function, innermost first.
     pub fn repetitions(&self, node: Syntax<'a>) -> Vec<Repetition<'a>> {
         let (mut found, mut ways, mut next) = (Vec::new(), vec![node], 0);
@@ -62,8 +62,9 @@ impl<'a> Program<'a> {
 
     /// The other statements that empty, shorten or replace what a store fills, while `body` runs.
     pub fn limits_of(&self, store: &Store<'a>, body: Syntax<'a>) -> Vec<Syntax<'a>> {
-        let occurrences = holder_of(store).map(|holder| self.occurrences(holder)).unwrap_or_default();
-        let mut statements: Vec<_> = occurrences.into_iter().map(Syntax::statement).collect();
+        let occurrences = holder_of(store).into_iter().flat_map(|holder| self.occurrences(holder));
+        let mut statements: Vec<_> =
+            occurrences.filter(|it| body.contains(*it) || it.scope().is_function()).map(Syntax::statement).collect();
         statements.dedup();
         statements.retain(|statement| {
             *statement != store.statement && self.runs_in(*statement, body) && limits(*statement, &store.target)
@@ -73,7 +74,7 @@ impl<'a> Program<'a> {
 
     /// Whether any other statement empties, shortens or replaces what a store fills, once it has been made.
     pub fn is_ever_limited(&self, store: &Store<'a>) -> bool {
-        let occurrences = holder_of(store).map(|holder| self.occurrences(holder)).unwrap_or_default();
+        let occurrences = holder_of(store).into_iter().flat_map(|holder| self.occurrences(holder));
         let makes_it = |statement: Syntax| {
             let starts_scope = statement.outermost_loop().is_none() && statement.scope() == store.statement.scope();
             statement.scope().name() == "__init__" || starts_scope && store.statement.outermost_loop().is_some()
@@ -99,6 +100,7 @@ impl<'a> Program<'a> {
     /// Whether a store fills a `deque` with a `maxlen`, or entries that it comes back to.
     pub fn is_capped(&self, store: &Store<'a>, body: Syntax<'a>) -> bool {
         let values = holder_of(store).into_iter().flat_map(|holder| self.bindings(holder)).filter_map(|it| it.value());
+        let has_deques = self.mentions("deque").next().is_some();
         let is_bounded = |call: Syntax| {
             call.called_name() == Some("deque") && (call.keyword("maxlen").is_some() || call.arguments().len() == 2)
         };
@@ -106,7 +108,7 @@ impl<'a> Program<'a> {
         let counts =
             body.field("right").is_some_and(|items| matches!(items.called_name(), Some("range" | "enumerate")));
         let is_new = |key: Syntax| counts && counter.is_some_and(|counter| counter.text() == key.text());
-        values.flat_map(Syntax::calls).any(is_bounded)
+        has_deques && values.flat_map(Syntax::calls).any(is_bounded)
             || store.how == How::Adds && store.key.is_some_and(|key| !is_new(key))
     }
 }

@@ -1,9 +1,9 @@
 //! Torchmetrics objects, however the code reaches them.
 
 use super::bindings::Binding;
-use super::{Program, Syntax};
+use super::{Index, Syntax};
 
-impl<'a> Program<'a> {
+impl<'a> Index<'a> {
     /// The variable or attribute that an object is kept in: `self.metrics` for `metric` in a loop over its values.
     pub fn keeper(&self, object: Syntax<'a>) -> Syntax<'a> {
         let outer = |node: &Syntax<'a>| match (node.kind(), node.called_name()) {
@@ -21,7 +21,7 @@ impl<'a> Program<'a> {
 
     /// Each expression that stands for a keeper or for one of the objects in it, where it is put to some use.
     pub fn kept_objects(&self, keeper: Syntax<'a>) -> Vec<Syntax<'a>> {
-        let (mut found, mut pending) = (Vec::new(), self.occurrences(keeper));
+        let (mut found, mut pending) = (Vec::new(), Vec::from_iter(self.occurrences(keeper)));
         pending.retain(|node| Binding::of(*node).is_none());
         let mut seen = Vec::new();
         while let Some(node) = pending.pop() {

@@ -5,6 +5,7 @@ pub mod flow;
 pub mod gradients;
 pub mod graphs;
 pub mod hooks;
+mod index;
 pub mod lightning;
 pub mod loops;
 mod magics;
@@ -20,6 +21,7 @@ pub mod uses;
 
 use std::collections::BTreeMap;
 
+pub use index::Index;
 pub use module::{Module, Syntax};
 pub use names::imported_as;
 use vramlens_protocol::probe::{Site, SourceId};

@@ -1,6 +1,6 @@
 //! Tells which calls run a model whose parameters record a graph.
 
-use super::{Program, Syntax};
+use super::{Index, Syntax};
 
 /// Layers of `torch.nn` that have parameters, or wrap what has, by how their names start.
 const WEIGHTED: [&str; 13] = [
@@ -19,7 +19,7 @@ const WEIGHTED: [&str; 13] = [
     "DistributedDataParallel",
 ];
 
-impl<'a> Program<'a> {
+impl<'a> Index<'a> {
     /// Whether a class derives from `nn.Module`, or from a well-known subclass.
     pub fn is_module_class(&self, class: Syntax<'a>) -> bool {
         self.bases(class).any(|base| match base.name() {
@@ -39,7 +39,7 @@ impl<'a> Program<'a> {
             return object.class().is_some_and(|class| self.is_module_class(class));
         }
         if object.kind() != "call" && self.binding(object).is_none() {
-            return false;
+            return object.kind() == "identifier" && self.is_called_model(object);
         }
         let known = self.construction(object).filter(|_| depth > 0).and_then(|made| self.makes_model(made, depth));
         known.unwrap_or_else(|| self.is_treated_as_model(object) || depth > 0 && self.is_given_model(object, depth))
@@ -71,7 +71,12 @@ impl<'a> Program<'a> {
         let is_layer = |name: &str| name.starts_with(char::is_uppercase) && !name.ends_with("Loss");
         let makes_layer =
             |call: Syntax| call.called_name().is_some_and(|name| is_layer(name) || name == "from_pretrained");
-        self.lineage(class).into_iter().any(|class| class.calls().any(makes_layer))
+        self.lineage(class).any(|class| class.calls().any(makes_layer))
+    }
+
+    /// The name is all there is to go by where an object comes from outside the file.
+    fn is_called_model(&self, object: Syntax<'a>) -> bool {
+        (object.name().ends_with("model") || object.name() == "net") && self.mentions("torch").next().is_some()
     }
 
     fn is_treated_as_model(&self, object: Syntax<'a>) -> bool {
@@ -79,7 +84,7 @@ impl<'a> Program<'a> {
         let is_telling = |call: Syntax| match call.called_name() {
             Some("eval" | "train" | "parameters" | "zero_grad") => call.arguments().is_empty(),
             Some("load_state_dict") => true,
-            Some("to" | "cuda") => object.name().ends_with("model") || object.name() == "net",
+            Some("to" | "cuda") => self.is_called_model(object),
             _ => false,
         };
         methods().any(is_telling)
@@ -88,9 +93,11 @@ impl<'a> Program<'a> {
     fn is_given_model(&self, object: Syntax<'a>, depth: u8) -> bool {
         let Some(binding) = self.binding(object) else { return false };
         if let Some(moved) = binding.value().filter(|value| matches!(value.called_name(), Some("to" | "cuda"))) {
-            return moved.receiver().is_some_and(|_| object.name().ends_with("model") || object.name() == "net");
+            return moved.receiver().is_some() && self.is_called_model(object);
         }
-        binding.is_parameter() && self.arguments_for(binding.target).any(|argument| self.is_model(argument, depth - 1))
+        let arguments: Vec<_> = self.arguments_for(binding.target).filter(|_| binding.is_parameter()).collect();
+        let is_untold = binding.is_parameter() && arguments.is_empty() && self.is_called_model(object);
+        is_untold || arguments.into_iter().any(|argument| self.is_model(argument, depth - 1))
     }
 
     /// What the callers of a function pass for one of its parameters.
@@ -121,6 +128,10 @@ impl<'a> Program<'a> {
 
     /// The calls that run a function: by its name, or for `forward` by an instance's.
     pub fn runs_of(&self, function: Syntax<'a>) -> Vec<Syntax<'a>> {
+        self.memos.runs.get(function, || self.find_runs(function))
+    }
+
+    fn find_runs(&self, function: Syntax<'a>) -> Vec<Syntax<'a>> {
         let mut runs: Vec<_> = self.callers(function).collect();
         let Some(class) = function.class().filter(|_| matches!(function.name(), "forward" | "__call__")) else {
             return runs;

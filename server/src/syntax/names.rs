@@ -1,24 +1,27 @@
 //! Finds definitions, calls and imports by name, in all files and cells.
 
-use super::{Program, Syntax};
+use std::rc::Rc;
+
+use super::index::each;
+use super::{Index, Syntax};
 
 /// Methods of built-in types and tensors, which a namesake in the user's code must not be taken for.
 const COMMON_METHODS: [&str; 14] =
     ["append", "extend", "add", "get", "update", "mean", "sum", "to", "step", "eval", "train", "format", "log", "pop"];
 
-impl<'a> Program<'a> {
+impl<'a> Index<'a> {
     /// The identifiers spelled `name`, in order.
-    pub fn mentions(&self, name: &str) -> impl DoubleEndedIterator<Item = Syntax<'a>> {
-        self.0.iter().flat_map(move |module| module.mentions(name))
+    pub fn mentions(&self, name: &'a str) -> impl DoubleEndedIterator<Item = Syntax<'a>> {
+        each(self.memos.mentions.get(name, || self.0.iter().flat_map(|module| module.mentions(name)).collect()))
     }
 
     /// Each `something.name`.
-    pub fn attributes(&self, name: &str) -> impl DoubleEndedIterator<Item = Syntax<'a>> {
+    pub fn attributes(&self, name: &'a str) -> impl DoubleEndedIterator<Item = Syntax<'a>> {
         self.mentions(name).filter(|mention| mention.role() == "attribute").filter_map(Syntax::parent)
     }
 
     /// The calls of any function or method of that name.
-    pub fn calls(&self, name: &str) -> impl Iterator<Item = Syntax<'a>> {
+    pub fn calls(&self, name: &'a str) -> impl Iterator<Item = Syntax<'a>> {
         self.mentions(name).filter_map(|mention| match mention.role() {
             "attribute" => mention.parent()?.as_callee(),
             _ => mention.as_callee(),
@@ -26,14 +29,21 @@ impl<'a> Program<'a> {
     }
 
     /// The functions and classes of that name.
-    pub fn definitions(&self, name: &str) -> impl DoubleEndedIterator<Item = Syntax<'a>> {
-        let named = self.mentions(name).filter(|mention| mention.role() == "name").filter_map(Syntax::parent);
-        named.filter(|node| node.kind().ends_with("_definition"))
+    pub fn definitions(&self, name: &'a str) -> impl DoubleEndedIterator<Item = Syntax<'a>> {
+        each(self.memos.definitions.get(name, || {
+            let named = self.mentions(name).filter(|mention| mention.role() == "name").filter_map(Syntax::parent);
+            named.filter(|node| node.kind().ends_with("_definition")).collect()
+        }))
     }
 
     /// The user's function or class that a call runs.
     pub fn callee(&self, call: Syntax<'a>) -> Option<Syntax<'a>> {
         let name = call.called_name()?;
+        self.definitions(name).next()?;
+        self.memos.callee.get(call, || self.find_callee(call, name))
+    }
+
+    fn find_callee(&self, call: Syntax<'a>, name: &'a str) -> Option<Syntax<'a>> {
         let Some(receiver) = call.receiver() else {
             let plain = || self.definitions(name).filter(|definition| !definition.is_method());
             // A notebook may define it several times.
@@ -43,7 +53,7 @@ impl<'a> Program<'a> {
         methods.peek()?;
         let class = if receiver.text() == "self" { call.class() } else { self.class_of(receiver) };
         match class {
-            Some(class) => self.lineage(class).into_iter().find_map(|class| class.method(name)),
+            Some(class) => self.lineage(class).find_map(|class| class.method(name)),
             None if COMMON_METHODS.contains(&name) || self.qualified(receiver).is_some() => None,
             None => methods.next().filter(|_| methods.next().is_none()),
         }
@@ -70,7 +80,11 @@ impl<'a> Program<'a> {
     }
 
     /// A class and those of its ancestors that are the user's.
-    pub fn lineage(&self, class: Syntax<'a>) -> Vec<Syntax<'a>> {
+    pub fn lineage(&self, class: Syntax<'a>) -> impl Iterator<Item = Syntax<'a>> + use<'a> {
+        each(self.memos.lineage.get(class, || self.find_lineage(class)))
+    }
+
+    fn find_lineage(&self, class: Syntax<'a>) -> Rc<[Syntax<'a>]> {
         let (mut found, mut next) = (vec![class], 0);
         while let Some(class) = found.get(next) {
             let bases = class.field("superclasses").map(Syntax::children).unwrap_or_default();
@@ -78,12 +92,12 @@ impl<'a> Program<'a> {
             found.extend(defined.filter(|base| !found.contains(base)).collect::<Vec<_>>());
             next += 1;
         }
-        found
+        found.into()
     }
 
     /// What a class and its ancestors derive from, as written.
     pub fn bases(&self, class: Syntax<'a>) -> impl Iterator<Item = Syntax<'a>> + use<'a> {
-        self.lineage(class).into_iter().filter_map(|class| class.field("superclasses")).flat_map(Syntax::children)
+        self.lineage(class).filter_map(|class| class.field("superclasses")).flat_map(Syntax::children)
     }
 
     /// The user's class that an expression is an instance of.
@@ -105,14 +119,6 @@ impl<'a> Program<'a> {
     pub fn is_call_into(&self, call: Syntax<'a>, root: &str) -> bool {
         let name = call.field("function").and_then(|function| self.qualified(function));
         name.is_some_and(|name| name.split('.').next() == Some(root))
-    }
-
-    pub fn is_before(&self, first: Syntax, second: Syntax) -> bool {
-        if first.module.id == second.module.id {
-            return first.precedes(second);
-        }
-        let earlier = self.0.iter().find(|module| [first.module.id, second.module.id].contains(&module.id));
-        earlier.is_some_and(|module| module.id == first.module.id)
     }
 }
 

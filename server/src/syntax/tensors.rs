@@ -3,13 +3,13 @@
 use super::bindings::Binding;
 use super::flow::is_no_tensor;
 use super::graphs::{WITH_INDICES, names_loss};
-use super::{Program, Syntax};
+use super::{Index, Syntax};
 
 const REDUCTIONS: [&str; 7] = ["mean", "sum", "norm", "max", "min", "std", "var"];
 /// Losses whose scalar can sit on a storage as large as their input.
 const UNREDUCED_STORAGE: [&str; 5] = ["mseloss", "smoothl1loss", "bceloss", "binarycrossentropy", "softmarginloss"];
 
-impl<'a> Program<'a> {
+impl<'a> Index<'a> {
     /// What an expression stands for, through variables and `.detach()`.
     pub fn undetached(&self, value: Syntax<'a>) -> Syntax<'a> {
         let value = self.resolved(value);
@@ -81,8 +81,7 @@ impl<'a> Program<'a> {
 
     /// What the user's function or `forward` that a call runs returns last.
     pub fn returned_by(&self, call: Syntax<'a>) -> Option<Syntax<'a>> {
-        let forward =
-            || self.lineage(self.class_of(call.field("function")?)?).into_iter().find_map(|it| it.method("forward"));
+        let forward = || self.lineage(self.class_of(call.field("function")?)?).find_map(|it| it.method("forward"));
         self.callee(call).filter(|callee| callee.is_function()).or_else(forward)?.returned().next_back()
     }
 

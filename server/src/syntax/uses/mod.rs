@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::bindings::{Binding, owner};
 use super::flow::Gradient;
 use super::graphs::drops_graph;
-use super::{Program, Syntax};
+use super::{Index, Syntax};
 
 /// Containers nested more deeply are given up on.
 const DEEPEST: usize = 4;
@@ -96,7 +96,7 @@ fn slot(key: Syntax<'_>) -> Slot<'_> {
 }
 
 struct Follower<'a, 'p> {
-    program: &'p Program<'a>,
+    program: &'p Index<'a>,
     uses: Uses<'a>,
     pending: Vec<(Syntax<'a>, Value<'a>)>,
     seen: FxHashSet<(Syntax<'a>, Value<'a>)>,
@@ -104,7 +104,7 @@ struct Follower<'a, 'p> {
     operands: Vec<Syntax<'a>>,
 }
 
-impl<'a> Program<'a> {
+impl<'a> Index<'a> {
     /// What becomes of the tensors that these expressions give.
     pub fn uses(&self, tensors: impl IntoIterator<Item = Syntax<'a>>) -> Uses<'a> {
         self.follow(tensors.into_iter().map(|tensor| (tensor, Value::default())).collect())
@@ -250,9 +250,7 @@ impl<'a> Follower<'a, '_> {
     fn assign(&mut self, assignment: Syntax<'a>, value: Value<'a>) {
         let Some(left) = assignment.field("left") else { return };
         if assignment.kind() == "augmented_assignment" && value.slots.is_empty() {
-            let starts =
-                self.program.bindings(left).filter(|it| it.by.kind() == "assignment").filter_map(Binding::value);
-            self.meet(&value, starts);
+            self.meet(&value, self.program.binding(left).and_then(Binding::value));
         } else if assignment.role() == "right" {
             self.go(assignment, value.clone());
         }
