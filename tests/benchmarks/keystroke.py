@@ -1,12 +1,13 @@
 """From an edit in a 5,000-line notebook until the client holds the new diagnostics."""
 
 import queue
+import random
 import statistics
 import time
 
 from support.editor import Editor, Notebook, eventually, span
 
-LINES, EDITS = 5000, 200
+LINES = 5000
 SETUP = """\
 import torch
 import torch.nn.functional as F
@@ -93,15 +94,16 @@ def main(env, _folder):
     book = Notebook(editor, *cells)
     eventually(arrivals.times.qsize, 2 * experiments)
     arrivals.times = queue.Queue()
-    leaking = [uri for uri, text in book.texts.items() if text.startswith("losses")]
-    delays = []
-    for index in range(EDITS):
-        time.sleep(0.05)
-        start = time.perf_counter()
-        # A new first line moves the cell's warning.
-        book.edit(leaking[index % len(leaking)], span((0, 0), (0, 0)), "\n")
-        delays.append((arrivals.times.get(timeout=10) - start) * 1000)
+    leaking = [index for index, uri in enumerate(book.cells) if book.texts[uri].startswith("losses")]
+    print(f"notebook of {len(cells)} cells with {2 * experiments} findings")
+    # A new line moves the cell's own warning; a gradient in a later cell changes what it says.
+    for where, offset, line in (("the edited cell", 0, "\n"), ("another cell", 2, "sum(losses).backward()\n")):
+        delays = []
+        for index in leaking:
+            time.sleep(random.uniform(0.05, 0.2))
+            start = time.perf_counter()
+            book.edit(book.cells[index + offset], span((0, 0), (0, 0)), line)
+            delays.append((arrivals.times.get(timeout=10) - start) * 1000)
+        median, slow = statistics.median(delays), statistics.quantiles(delays, n=20)[-1]
+        print(f"  new diagnostics in {where}: median {median:.1f} ms, 95th percentile {slow:.1f} ms")
     editor.close()
-    median, slow = statistics.median(delays), statistics.quantiles(delays, n=20)[-1]
-    size = f"{len(cells)} cells, {2 * experiments} findings"
-    print(f"diagnostics after an edit ({size}): median {median:.1f} ms, 95th percentile {slow:.1f} ms")

@@ -91,7 +91,7 @@ pub fn clear_each_epoch<'a>(program: &Program<'a>, store: &Store<'a>) -> Vec<Fix
             || store.statement.contains(*node)
             || matches!(node.method_call().and_then(Syntax::called_name), Some("append" | "extend"))
     };
-    let reads: Vec<_> = program.occurrences(holder).into_iter().filter(|node| !is_write(node)).collect();
+    let reads: Vec<_> = program.occurrences(holder).filter(|node| !is_write(node)).collect();
     let name = holder.text();
     let made = program.bindings(holder).find_map(Binding::value);
     let is_emptiable =
@@ -100,7 +100,9 @@ pub fn clear_each_epoch<'a>(program: &Program<'a>, store: &Store<'a>) -> Vec<Fix
     // In plain loops, a list that nothing reads may be there for whoever imports or inspects it.
     let end = end.filter(|end| !reads.is_empty() || !matches!(end, End::Of(code) if code.is_loop()));
     let Some(edit) = end.and_then(|end| end.add(program, &[format!("{name}.clear()")])) else { return Vec::new() };
-    let is_printed = reads.iter().any(|read| program.uses_of_items(*read).is_printed);
+    // What training draws on changes every later figure.
+    let is_printed =
+        reads.iter().map(|read| program.uses_of_items(*read)).any(|uses| uses.is_printed || !uses.gradients.is_empty());
     let title = format!("Call {name}.clear() when the epoch ends: it will hold one epoch, not all so far");
     offered(title, Some(edit), is_printed, format!("Empty {name} when each epoch ends"))
 }

@@ -3,7 +3,9 @@
 use super::advice::advice;
 use super::edits::{fresh_name, indent, insert, line_before, lines_after, one_level, stands_alone, unsafe_fix};
 use crate::finding::{Edit, Fix};
+use crate::syntax::bindings::Binding;
 use crate::syntax::gradients::takes_gradient;
+use crate::syntax::hooks::Capture;
 use crate::syntax::{Index, Program, Syntax};
 
 /// For a call such as `layer.register_forward_hook(f)`. Never empty.
@@ -13,25 +15,32 @@ pub fn remove_hook<'a>(program: &Program<'a>, registration: Syntax<'a>) -> Vec<F
         advice("Register the hook once, before the loop; or keep the handle that this returns, and call its remove()");
     let Some(edits) = removal(program, registration) else { return vec![once] };
     let fix = unsafe_fix("Remove the hook once the model has run: it will not see later runs", edits);
+    let changes_results = program.hook_returns(registration)
+        || program.captures(registration).iter().any(|capture| is_relied_on(program, registration, capture));
+    if changes_results { vec![once, fix] } else { vec![fix, once] }
+}
+
+/// Whether code may count what old hooks have added, or expect the hook to outlast its block.
+fn is_relied_on<'a>(program: &Index<'a>, registration: Syntax<'a>, capture: &Capture<'a>) -> bool {
     let statement = registration.statement();
     let block = statement.outermost_loop().filter(|_| !statement.scope().is_function()).unwrap_or(statement.scope());
-    // Old hooks add duplicates to a list that they share, and whatever counts those would change.
-    let is_seen = program.captures(registration).iter().any(|capture| {
-        let is_fresh = program.is_private(capture, registration)
-            && program
-                .binding(capture.container.base())
-                .is_some_and(|it| !it.is_parameter() && block.contains(it.target));
-        let reads_first = |read: Syntax| {
-            read.parent().and_then(|item| item.field("subscript")).is_some_and(|key| matches!(key.text(), "0" | "-1"))
-        };
-        let reads = program.occurrences(capture.container).into_iter().filter(|read| {
-            let is_write = read.role() == "left"
-                || matches!(read.method_call().and_then(Syntax::called_name), Some("append" | "clear"));
-            !is_write && !reads_first(*read)
-        });
-        capture.appends && !is_fresh && { reads }.any(|read| program.uses_of_items(read).is_printed)
-    });
-    if is_seen { vec![once, fix] } else { vec![fix, once] }
+    if program.is_private(capture, registration)
+        && program.binding(capture.container.base()).is_some_and(|it| !it.is_parameter())
+    {
+        return false;
+    }
+    let is_write = |it: &Syntax| {
+        Binding::of(*it).is_some()
+            || capture.container == *it
+            || it.method_call().is_some_and(|call| call.called_name() == Some("clear"))
+    };
+    let takes_one = |read: Syntax| {
+        read.parent().and_then(|item| item.field("subscript")).is_some_and(|key| matches!(key.text(), "0" | "-1"))
+    };
+    let mut reads = program.occurrences(capture.container).filter(|it| !is_write(it));
+    reads.any(|read| {
+        !block.contains(read) || capture.appends && !takes_one(read) && program.uses_of_items(read).is_printed
+    })
 }
 
 fn removal<'a>(program: &Index<'a>, registration: Syntax<'a>) -> Option<Vec<Edit>> {

@@ -26,7 +26,7 @@ use vramlens_protocol::report::Safety;
 
 use crate::finding::Fix;
 use crate::syntax::flow::Gradient;
-use crate::syntax::loops::target_text;
+use crate::syntax::loops::{holder_of, summand};
 use crate::syntax::stores::{How, Store};
 use crate::syntax::{Index, Program, Syntax};
 
@@ -83,20 +83,25 @@ pub fn for_store<'a>(program: &Program<'a>, store: &Store<'a>, facts: &Facts<'a>
     let program = &Index::of(program);
     let mut fixes = match store.how {
         How::Carries => state::fixes(program, store, facts),
+        How::Accumulates if joins_lists(program, store) => stored::fixes(program, store.value, How::AddsMany, facts),
         How::Accumulates => stored::fixes(program, summand(store), store.how, facts),
         how => stored::fixes(program, store.value, how, facts),
     };
     let is_list_of_results = !facts.graph && !facts.slack && matches!(store.how, How::Adds | How::AddsMany);
     if is_list_of_results {
-        fixes.splice(0..0, clear_each_epoch(program, store));
+        let clears = clear_each_epoch(program, store);
+        let at = if chosen(&clears, true).is_some() { 0 } else { fixes.len() };
+        fixes.splice(at..at, clears);
     }
     fixes
 }
 
-/// What to detach in a sum: the new term, unless the old sum is not all of the rest, as in `a = a * decay + b`.
-fn summand<'a>(store: &Store<'a>) -> Syntax<'a> {
-    let sum = store.value.parent().filter(|parent| parent.kind() == "binary_operator");
-    sum.filter(|sum| sum.children().iter().all(|term| term.text() != target_text(store))).unwrap_or(store.value)
+fn joins_lists<'a>(program: &Index<'a>, store: &Store<'a>) -> bool {
+    let first = holder_of(store).and_then(|holder| program.binding(holder)?.value());
+    [Some(program.resolved(store.value)), first]
+        .into_iter()
+        .flatten()
+        .any(|value| value.is_sequence() || value.is_comprehension() || value.called_name() == Some("list"))
 }
 
 /// For a call of a meter or metric, which does the storing. Never empty.

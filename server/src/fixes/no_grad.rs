@@ -17,7 +17,12 @@ pub fn no_grad<'a>(program: &Program<'a>, statement: Syntax<'a>, repeated_by: Op
     let function = region.scope();
     // A model's other callers may well train it.
     let is_model_code = matches!(function.name(), "forward" | "__call__" | "__init__");
-    if is_model_code {
+    // Under a `with`, the last expression of a cell is not shown.
+    let is_shown = region.module.is_cell()
+        && region.kind() == "expression_statement"
+        && region.own_parts().all(|part| !part.kind().ends_with("assignment"))
+        && program.uses(region.own_parts()).is_shown;
+    if is_model_code || is_shown {
         return Vec::new();
     }
     let is_dedicated =

@@ -52,7 +52,7 @@ fn is_tensor<'a>(program: &Index<'a>, value: Syntax<'a>) -> bool {
 
 /// Whether a tensor is one of those that the measured memory hangs on.
 fn is_cause<'a>(program: &Index<'a>, tensor: Syntax<'a>, facts: &Facts) -> bool {
-    !(facts.graph && !facts.slack && !facts.bulky && drops_graph(program.resolved(tensor)))
+    !facts.graph || facts.slack || facts.bulky || !drops_graph(program.resolved(tensor))
 }
 
 /// `None` if a part with a graph may be no tensor.
@@ -105,8 +105,8 @@ impl Choice<'_, '_> {
         let (Choice { program, stored, facts, uses, .. }, holder) = (self, self.facts.holder);
         let has_graph = facts.graph && !stored.tensors.iter().all(|tensor| drops_graph(*tensor));
         let copies = facts.slack && !stored.is_summed;
-        let mut items = stored.tensors.iter().flat_map(|tensor| program.resolved(*tensor).leaves());
-        let is_scalar = facts.scalar || items.all(|item| program.is_scalar(item));
+        let items = || stored.tensors.iter().flat_map(|tensor| program.resolved(*tensor).leaves());
+        let is_scalar = facts.scalar || items().all(|item| program.is_scalar(item));
         let detach = if has_graph { ".detach()" } else { "" };
         let is_hidden = self.gradient == Gradient::Unknown || uses.is_shared;
 
@@ -124,12 +124,13 @@ impl Choice<'_, '_> {
             self.fix(&[detach, if copies { ".clone()" } else { "" }].concat(), effect)
         });
         let is_exact = !uses.is_computed_with && !uses.is_shown && !stored.is_summed && !is_hidden;
-        let number = (is_scalar && !uses.needs_tensor).then(|| {
-            self.fix(
-                ".item()",
-                (!is_exact).then(|| format!("{holder} gets Python numbers, which round and print differently")),
-            )
-        });
+        let number =
+            ((facts.scalar || items().all(|item| program.is_surely_scalar(item))) && !uses.needs_tensor).then(|| {
+                self.fix(
+                    ".item()",
+                    (!is_exact).then(|| format!("{holder} gets Python numbers, which round and print differently")),
+                )
+            });
         let is_on_host = facts.on_host
             || stored.tensors.iter().all(|tensor| program.undetached(*tensor).called_name() == Some("cpu"));
         let can_move = facts.bulky && !is_on_host && !is_scalar && !stored.is_summed && !uses.needs_device;

@@ -101,6 +101,11 @@ impl Backend {
                 }
             }
             published = current;
+            if lock(&self.editor).predictions.is_partial() {
+                // The edited cell's diagnostics go out before the other cells are looked at.
+                tokio::time::sleep(Duration::from_millis(1)).await;
+                self.edit(|editor| editor.predictions.complete());
+            }
             let _ = tokio::time::timeout(REFRESH_SPACING, self.edited.notified()).await;
         }
     }

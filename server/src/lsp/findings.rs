@@ -94,7 +94,7 @@ impl<'a> Findings<'a> {
 
     fn location(&self, finding: &Finding, site: Site) -> Option<Location> {
         let paired = self.open_document(finding, site.source).or_else(|| {
-            let ran = self.pairs.get(self.uri)?.0.modules.get(&site.source)?;
+            let ran = self.pairs.get(self.uri)?.0.modules.get(&site.source).filter(|_| finding.measured)?;
             Some(Paired::new(to_proto::file_uri(&ran.origin)?, ran, &ran.text))
         })?;
         Some(Location { range: to_proto::statement_range(&paired, site.line)?, uri: paired.uri })

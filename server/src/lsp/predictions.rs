@@ -18,6 +18,9 @@ pub struct Unit {
     /// Without their fixes, each with the loop that it expects to grow.
     pub findings: Vec<(Finding, Option<Site>)>,
     pub settings: Settings,
+    is_excluded: bool,
+    /// Whether an edit's effect on the other cells is yet to be worked out.
+    is_partial: bool,
 }
 
 impl Unit {
@@ -29,9 +32,23 @@ impl Unit {
         self.documents.iter().find(|(_, module)| module.id == source).map(|(uri, module)| (uri, module))
     }
 
+    /// Renews the findings of the cells whose ids are above `known`.
+    fn predict(&mut self, known: SourceId) {
+        let (fresh, kept): (Vec<_>, Vec<_>) =
+            self.documents.iter().map(|(_, module)| module).partition(|it| it.id > known);
+        self.findings.retain(|(finding, _)| kept.iter().any(|module| module.id == finding.place.source));
+        self.is_partial = !kept.is_empty();
+        if !self.is_excluded {
+            let program = Program(self.documents.iter().map(|(_, module)| module).collect());
+            let predicted = rules::predict_in(&program, &Program(fresh), &self.settings.ignore);
+            self.findings.extend(predicted.iter().map(|it| (it.without_fixes(), it.hit.grows_in.map(Syntax::site))));
+        }
+    }
+
     pub fn with_fixes(&self, site: Site) -> Option<Finding> {
         let program = self.program();
-        let predicted = rules::predict(&program, &self.settings.ignore);
+        let predicted =
+            rules::predict_in(&program, &Program(vec![self.document(site.source)?.1]), &self.settings.ignore);
         predicted.iter().find(|found| found.hit.statement.site() == site).map(|found| found.finding(&program))
     }
 }
@@ -39,7 +56,7 @@ impl Unit {
 #[derive(Default)]
 pub struct Predictions {
     units: HashMap<Uri, Unit>,
-    next_id: SourceId,
+    last_id: SourceId,
 }
 
 impl Predictions {
@@ -53,13 +70,24 @@ impl Predictions {
         self.units.clear();
     }
 
-    /// Returns what is wrong with the settings of newly opened documents.
+    /// Whether `complete` has anything to do.
+    pub fn is_partial(&self) -> bool {
+        self.units.values().any(|unit| unit.is_partial)
+    }
+
+    /// Analyses the cells that `update` left as they were.
+    pub fn complete(&mut self) {
+        self.units.values_mut().filter(|unit| unit.is_partial).for_each(|unit| unit.predict(0));
+    }
+
+    /// Analyses what has changed. Returns what is wrong with the settings of newly opened documents.
     pub fn update(&mut self, documents: &Documents) -> Vec<String> {
         let (mut old, mut problems) = (std::mem::take(&mut self.units), Vec::new());
         for (name, members) in members(documents) {
             let mut unit = old.remove(name).unwrap_or_else(|| {
                 let settings = settings_for(name).map_err(|error| problems.push(format!("{error:#}")));
-                Unit { settings: settings.unwrap_or_default(), ..Unit::default() }
+                let settings = settings.unwrap_or_default();
+                Unit { is_excluded: is_excluded(name, &settings), settings, ..Unit::default() }
             });
             let texts: Vec<_> =
                 members.into_iter().filter_map(|uri| Some((uri, documents.texts.get(uri)?.as_str()))).collect();
@@ -72,25 +100,25 @@ impl Predictions {
     }
 
     fn analyse(&mut self, name: &Uri, unit: &mut Unit, texts: &[(&Uri, &str)]) {
-        let mut parsed: HashMap<_, _> = unit.documents.drain(..).collect();
+        let (mut parsed, known): (HashMap<_, _>, _) = (unit.documents.drain(..).collect(), self.last_id);
         for &(uri, text) in texts {
             let module = parsed.remove(uri).filter(|module| *module.text == *text).unwrap_or_else(|| {
-                self.next_id += 1;
+                self.last_id += 1;
                 let is_script = uri == name && uri.scheme().as_str() != "vscode-notebook-cell";
                 let origin = if is_script { Origin::File(String::new()) } else { Origin::Cell(None) };
-                Module::parse(Source { id: self.next_id, origin, text: text.into(), since: 0 })
+                Module::parse(Source { id: self.last_id, origin, text: text.into(), since: 0 })
             });
             unit.documents.push((uri.clone(), module));
         }
-        let is_excluded = name.to_file_path().is_some_and(|path| {
-            let is_installed = path.iter().any(|folder| folder == "site-packages");
-            is_installed || folder_of(&path).is_ok_and(|folder| unit.settings.excludes(&folder, &path))
-        });
-        let predicted = if is_excluded { Vec::new() } else { rules::predict(&unit.program(), &unit.settings.ignore) };
-        let findings = predicted.iter().map(|it| (it.without_fixes(), it.hit.grows_in.map(Syntax::site))).collect();
-        drop(predicted);
-        unit.findings = findings;
+        unit.predict(known);
     }
+}
+
+fn is_excluded(uri: &Uri, settings: &Settings) -> bool {
+    uri.to_file_path().is_some_and(|path| {
+        let is_installed = path.iter().any(|folder| folder == "site-packages");
+        is_installed || folder_of(&path).is_ok_and(|folder| settings.excludes(&folder, &path))
+    })
 }
 
 /// Each notebook with its code cells, and each other document with itself.

@@ -25,7 +25,7 @@ for x, y in loader:
 "#;
 
 fn check<'a>(survey: &Survey<'a, '_>) -> Vec<Hit<'a>> {
-    survey.program.calls("eval").filter_map(|call| hit(survey, call)).collect()
+    survey.part.calls("eval").filter_map(|call| hit(survey, call)).collect()
 }
 
 fn hit<'a>(survey: &Survey<'a, '_>, eval: Syntax<'a>) -> Option<Hit<'a>> {

@@ -6,7 +6,7 @@ use crate::syntax::bindings::{Binding, owner};
 use crate::syntax::flow::Gradient;
 use crate::syntax::gradients::{may_train, retains_graph};
 use crate::syntax::graphs::drops_graph;
-use crate::syntax::loops::{Repetition, holder_of, target_text};
+use crate::syntax::loops::{Repetition, holder_of, summand, target_text};
 use crate::syntax::stores::{How, Path, Store, stores, targets};
 use crate::syntax::{Index, Syntax};
 
@@ -26,8 +26,10 @@ pub enum Backward {
 #[derive(Clone)]
 pub struct Growth<'a> {
     pub store: Store<'a>,
-    /// The call of a meter, and what it is given, where the store is the meter's.
-    meter: Option<(Syntax<'a>, Syntax<'a>)>,
+    /// What is stored, or given to the meter.
+    value: Syntax<'a>,
+    /// The call of a meter, where the store is the meter's.
+    meter: Option<Syntax<'a>>,
     /// The run of the model.
     source: Syntax<'a>,
     pub body: Syntax<'a>,
@@ -86,7 +88,8 @@ fn metered<'a>(program: &Index<'a>, call: Syntax<'a>) -> Option<Growth<'a>> {
 }
 
 fn growth<'a>(program: &Index<'a>, store: Store<'a>, meter: Option<(Syntax<'a>, Syntax<'a>)>) -> Option<Growth<'a>> {
-    let value = meter.map_or(store.value, |(_, argument)| argument);
+    let stored = if store.how == How::Accumulates { summand(&store) } else { store.value };
+    let value = meter.map_or(stored, |(_, argument)| argument);
     let source =
         program.graph_source(value).filter(|_| store.how != How::Carries || program.records(store.statement))?;
     let Repetition { body, through } = growing_loop(program, &store, value, source)?;
@@ -107,7 +110,7 @@ fn growth<'a>(program: &Index<'a>, store: Store<'a>, meter: Option<(Syntax<'a>, 
         Gradient::Unknown if !program.is_over_batches(body) && !follows_eval(program, body) => None,
         _ => Some(own_backward(program, source, body)),
     };
-    backward.map(|backward| Growth { store, meter, source, body, backward })
+    backward.map(|backward| Growth { store, value, meter: meter.map(|(call, _)| call), source, body, backward })
 }
 
 /// The innermost long loop in which `source` runs, `node` stores, and nothing takes entries out again.
@@ -140,7 +143,7 @@ pub fn growing_loop<'a>(
         binding.is_some_and(|it| body.contains(it.target) && (it.is_iteration() || it.target.text() != holder.text()))
     };
     let is_remade = is_fresh(holder.base()) && node.scope() == holder.scope()
-        || node.passed_to().filter(|_| node != store.value).is_some_and(|call| is_fresh(call.base()));
+        || node.passed_to().filter(|_| node.statement() != store.statement).is_some_and(|call| is_fresh(call.base()));
     let is_limited = program.limits_of(store, body).iter().any(|statement| !carries_graph(statement));
     (!is_remade && !is_limited && !program.is_capped(store, body)).then_some(repetition)
 }
@@ -151,7 +154,8 @@ fn follows_eval<'a>(program: &Index<'a>, body: Syntax<'a>) -> bool {
 
 /// What becomes of one iteration's graph, apart from being kept.
 fn own_backward<'a>(program: &Index<'a>, source: Syntax<'a>, body: Syntax<'a>) -> Backward {
-    if !body.is_function() && !program.reached_from(body).into_iter().flat_map(Syntax::calls).any(may_train) {
+    let trains = |code: Syntax| code.calls().any(may_train);
+    if !body.is_function() && !trains(body) && !program.reached_from(body).into_iter().any(trains) {
         return Backward::Never;
     }
     let uses = program.uses([source]);
@@ -175,17 +179,13 @@ fn own_backward<'a>(program: &Index<'a>, source: Syntax<'a>, body: Syntax<'a>) -
 }
 
 impl<'a> Growth<'a> {
-    fn value(&self) -> Syntax<'a> {
-        self.meter.map_or(self.store.value, |(_, argument)| argument)
-    }
-
     pub fn holder(&self) -> &'a str {
-        self.meter.and_then(|(call, _)| call.receiver()).map_or_else(|| target_text(&self.store), Syntax::text)
+        self.meter.and_then(Syntax::receiver).map_or_else(|| target_text(&self.store), Syntax::text)
     }
 
     /// What is kept, in words.
     pub fn each(&self) -> String {
-        let quoted = fixes::short(self.value()).filter(|_| self.store.how != How::Carries);
+        let quoted = fixes::short(self.value).filter(|_| self.store.how != How::Carries);
         quoted.map_or("every iteration".to_owned(), |value| format!("every `{value}`"))
     }
 
@@ -209,7 +209,7 @@ impl<'a> Growth<'a> {
     pub fn note(&self, message: String) -> Hit<'a> {
         let growth = self.clone();
         Hit {
-            statement: self.value().statement(),
+            statement: self.value.statement(),
             grows_in: None,
             holder: Some(self.holder()),
             message,
@@ -217,13 +217,13 @@ impl<'a> Growth<'a> {
             fixes: Box::new(move |program| {
                 let facts = Facts {
                     graph: true,
-                    slack: program.may_have_slack(growth.value()),
+                    slack: program.may_have_slack(growth.value),
                     bulky: growth.backward != Backward::Frees,
                     repeated_by: Some(growth.body),
                     ..Facts::of(growth.holder())
                 };
                 match growth.meter {
-                    Some((call, _)) => fixes::for_call(program, call, &Facts { bulky: false, ..facts }),
+                    Some(call) => fixes::for_call(program, call, &Facts { bulky: false, ..facts }),
                     None => fixes::for_store(program, &growth.store, &facts),
                 }
             }),

@@ -50,6 +50,8 @@ pub const RULES: [Rule; 10] = [
 /// What several rules need, worked out once.
 struct Survey<'a, 'p> {
     program: &'p Index<'a>,
+    /// The cells whose findings are wanted.
+    part: &'p Index<'a>,
     stores: Vec<Store<'a>>,
     graphs: Vec<Growth<'a>>,
 }
@@ -100,17 +102,24 @@ impl<'a> Prediction<'a> {
 
 /// In the order of the code, without those that a comment or `ignored` silences.
 pub fn predict<'a>(program: &Program<'a>, ignored: &[String]) -> Vec<Prediction<'a>> {
+    predict_in(program, program, ignored)
+}
+
+/// The same for only some of a program's cells.
+pub fn predict_in<'a>(program: &Program<'a>, part: &Program<'a>, ignored: &[String]) -> Vec<Prediction<'a>> {
     if !may_apply(program.0.iter().map(|module| &*module.text)) {
         return Vec::new();
     }
     let program = &Index::of(program);
-    let simple = program.statements().filter(|it| it.kind() == "expression_statement" && !it.has_error());
+    let simple = part.statements().filter(|it| it.kind() == "expression_statement" && !it.has_error());
     let repeatable: Vec<_> = simple.filter(|it| it.scope().is_function() || it.outermost_loop().is_some()).collect();
     let stores: Vec<_> =
         repeatable.iter().copied().flat_map(stores).filter(|store| growth::may_grow(program, store)).collect();
-    let survey = Survey { program, graphs: growth::find(program, &repeatable, &stores), stores };
+    let survey =
+        Survey { program, part: &Index::of(part), graphs: growth::find(program, &repeatable, &stores), stores };
     let hits = RULES.iter().flat_map(|rule| (rule.check)(&survey).into_iter().map(move |hit| Prediction { rule, hit }));
-    let mut found: Vec<_> = hits.collect();
+    let mut found: Vec<_> =
+        hits.filter(|it| part.0.iter().any(|module| module.id == it.hit.statement.module.id)).collect();
     let order = |node: Syntax| (program.0.iter().position(|module| module.id == node.module.id), node.line());
     found.sort_by_cached_key(|found| order(found.hit.statement));
     found.dedup_by_key(|found| found.hit.statement);

@@ -123,10 +123,14 @@ impl<'a> Index<'a> {
 
     /// Objects go by many names, so only the `self` of an unrelated class is known to be another.
     fn same_attribute(&self, attribute: Syntax<'a>, class: Option<Syntax<'a>>) -> Vec<Syntax<'a>> {
-        let derives = |heir, base| self.lineage(heir).any(|it| it == base);
+        let all = self.memos.attributes.get(attribute.name(), || {
+            let lineage = |it| class_of_self(it).into_iter().flat_map(|class| self.lineage(class)).collect();
+            self.attributes(attribute.name()).map(|it| (it, lineage(it))).collect()
+        });
+        let own: Vec<_> = class.into_iter().flat_map(|class| self.lineage(class)).collect();
         let may_be_same =
-            |other: &Syntax<'a>| class.zip(class_of_self(*other)).is_none_or(|(a, b)| derives(a, b) || derives(b, a));
-        self.attributes(attribute.name()).filter(may_be_same).collect()
+            |other: &[Syntax<'a>]| class.zip(other.first()).is_none_or(|(a, b)| own.contains(b) || other.contains(&a));
+        all.iter().filter(|(_, lineage)| may_be_same(lineage)).map(|(it, _)| *it).collect()
     }
 
     fn same_variable(&self, variable: Syntax<'a>, function: Option<Syntax<'a>>) -> Vec<Syntax<'a>> {

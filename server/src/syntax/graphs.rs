@@ -114,7 +114,10 @@ impl<'a> Tracer<'a, '_> {
                 .or_else(|| self.arguments(call, depth).filter(|_| passes_on))
                 .filter(|_| self.ignores_graph || program.records(returned));
         }
-        if names_loss(name) || program.is_call_into(call, "torch") || call.receiver().is_none() && name == "sum" {
+        if program.loss_maker(call).is_some()
+            || program.is_call_into(call, "torch")
+            || call.receiver().is_none() && name == "sum"
+        {
             return self.arguments(call, depth);
         }
         self.trace(call.receiver()?, None, depth)

@@ -31,6 +31,23 @@ impl<'a> Index<'a> {
         }
     }
 
+    /// Whether a hook may replace the output, so that it matters how many there are.
+    pub fn hook_returns(&self, registration: Syntax<'a>) -> bool {
+        let Some(hook) = self.hook_of(registration) else { return true };
+        let is_statement =
+            |body: Syntax| matches!(body.called_name(), Some("append" | "update" | "__setitem__" | "print"));
+        hook.descendants().any(|node| match node.kind() {
+            "lambda" => !node.field("body").is_some_and(is_statement),
+            "function_definition" => {
+                node.parameters().len() > 1
+                    && node
+                        .returned()
+                        .any(|value| value.kind() != "none" && self.definitions(value.text()).next().is_none())
+            }
+            _ => false,
+        })
+    }
+
     pub fn captures(&self, registration: Syntax<'a>) -> Vec<Capture<'a>> {
         let capture = |node: Syntax<'a>| match node.called_name() {
             Some(name @ ("append" | "update" | "__setitem__" | "setdefault")) => Some(Capture {

@@ -35,10 +35,14 @@ pub(super) fn each<T: Copy>(list: Rc<[T]>) -> impl DoubleEndedIterator<Item = T>
     (0..list.len()).map(move |index| list[index])
 }
 
+type InLineage<'a> = (Syntax<'a>, Vec<Syntax<'a>>);
+
 #[derive(Default)]
 pub(super) struct Memos<'a> {
     pub mentions: Memo<&'a str, Rc<[Syntax<'a>]>>,
     pub definitions: Memo<&'a str, Rc<[Syntax<'a>]>>,
+    /// Each with the lineage of its class, if it is one of `self`'s.
+    pub attributes: Memo<&'a str, Rc<[InLineage<'a>]>>,
     /// By name, whether that is an attribute's, and the function or class that it belongs to.
     pub namesakes: Memo<(&'a str, bool, Option<Syntax<'a>>), Namesakes<'a>>,
     pub binding: Memo<Syntax<'a>, Option<Binding<'a>>>,

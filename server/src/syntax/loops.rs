@@ -107,7 +107,10 @@ impl<'a> Index<'a> {
         let counter = body.field("left").and_then(|left| left.descendants().find(|it| it.kind() == "identifier"));
         let counts =
             body.field("right").is_some_and(|items| matches!(items.called_name(), Some("range" | "enumerate")));
-        let is_new = |key: Syntax| counts && counter.is_some_and(|counter| counter.text() == key.text());
+        let steps =
+            |key| self.bindings(key).filter(|it| body.contains(it.target)).map(|it| it.by.operator()).eq(["+="]);
+        let is_new =
+            |key: Syntax<'a>| counts && counter.is_some_and(|counter| counter.text() == key.text()) || steps(key);
         has_deques && values.flat_map(Syntax::calls).any(is_bounded)
             || store.how == How::Adds && store.key.is_some_and(|key| !is_new(key))
     }
@@ -124,4 +127,10 @@ pub fn holder_of<'a>(store: &Store<'a>) -> Option<Syntax<'a>> {
 pub fn target_text<'a>(store: &Store<'a>) -> &'a str {
     let target = store.statement.own_nodes().find(|node| Path::of(*node).as_ref() == Some(&store.target));
     target.map_or("", Syntax::text)
+}
+
+/// What a sum gains: the new term, unless the old sum is not all of the rest, as in `a = a * decay + b`.
+pub fn summand<'a>(store: &Store<'a>) -> Syntax<'a> {
+    let sum = store.value.parent().filter(|parent| parent.kind() == "binary_operator");
+    sum.filter(|sum| sum.children().iter().all(|term| term.text() != target_text(store))).unwrap_or(store.value)
 }

@@ -80,7 +80,7 @@ impl<'a> Index<'a> {
     }
 
     fn is_treated_as_model(&self, object: Syntax<'a>) -> bool {
-        let methods = || self.occurrences(object).into_iter().filter_map(Syntax::method_call);
+        let methods = || self.occurrences(object).filter_map(Syntax::method_call);
         let is_telling = |call: Syntax| match call.called_name() {
             Some("eval" | "train" | "parameters" | "zero_grad") => call.arguments().is_empty(),
             Some("load_state_dict") => true,

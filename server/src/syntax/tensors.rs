@@ -95,30 +95,39 @@ impl<'a> Index<'a> {
     }
 
     /// The call that makes a loss, or the loss object that it calls.
-    fn loss_maker(&self, call: Syntax<'a>) -> Option<Syntax<'a>> {
+    pub fn loss_maker(&self, call: Syntax<'a>) -> Option<Syntax<'a>> {
         let maker = self.construction(call.field("function")?).unwrap_or(call);
         [maker, call].iter().any(|it| it.called_name().is_some_and(names_loss)).then_some(maker)
     }
 
-    /// Whether a tensor plainly has one element.
+    /// Whether a tensor has one element, taking anything that is called a loss to have.
     pub fn is_scalar(&self, value: Syntax<'a>) -> bool {
-        self.is_scalar_within(value, 4)
+        self.is_scalar_within(value, true, 4)
     }
 
-    fn is_scalar_within(&self, value: Syntax<'a>, depth: u8) -> bool {
-        let is_reduced = |maker: Syntax| maker.keyword("reduction").is_none_or(|how| !how.text().contains("none"));
+    pub fn is_surely_scalar(&self, value: Syntax<'a>) -> bool {
+        self.is_scalar_within(value, false, 4)
+    }
+
+    fn is_scalar_within(&self, value: Syntax<'a>, trusts_names: bool, depth: u8) -> bool {
+        let is_reduced = |maker: Syntax<'a>| {
+            let reduces = |how: Syntax| how.kind() == "string" && !how.text().contains("none");
+            let is_plain = maker.keyword("reduce").is_none()
+                && self.is_call_into(maker, "torch")
+                && maker.called_name() != Some("entropy");
+            maker.keyword("reduction").is_none_or(reduces) && (trusts_names || is_plain)
+        };
+        let is_inner = |inner| depth > 0 && self.is_scalar_within(inner, trusts_names, depth - 1);
         let value = self.undetached(value);
         match (value.kind(), value.called_name()) {
             ("binary_operator" | "unary_operator", _) => {
-                let is_one = |part: Syntax<'a>| self.is_scalar_within(part, depth - 1) || self.is_number(part);
-                depth > 0 && value.children().into_iter().all(is_one)
+                value.children().into_iter().all(|part| is_inner(part) || self.is_number(part))
             }
             (_, Some(name)) if REDUCTIONS.contains(&name) => value.arguments().is_empty(),
-            (_, Some(_)) => match self.returned_by(value) {
-                Some(returned) => depth > 0 && self.is_scalar_within(returned, depth - 1),
-                None => self.loss_maker(value).is_some_and(is_reduced),
-            },
-            _ => value.kind() == "attribute" && value.name() == "loss",
+            (_, Some(_)) => {
+                self.returned_by(value).map_or_else(|| self.loss_maker(value).is_some_and(is_reduced), is_inner)
+            }
+            _ => trusts_names && value.kind() == "attribute" && value.name() == "loss",
         }
     }
 

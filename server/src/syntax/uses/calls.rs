@@ -4,7 +4,7 @@ use super::{Follower, Slot, Value, slot};
 use crate::syntax::Syntax;
 use crate::syntax::flow::is_no_tensor;
 use crate::syntax::gradients::takes_gradient;
-use crate::syntax::graphs::{drops_graph, names_loss};
+use crate::syntax::graphs::drops_graph;
 
 /// Packages that turn what they are given into plain numbers.
 const NUMERIC: [&str; 8] = ["numpy", "matplotlib", "sklearn", "scipy", "pandas", "math", "statistics", "seaborn"];
@@ -132,7 +132,7 @@ impl<'a> Follower<'a, '_> {
     }
 
     fn unknown(&mut self, call: Syntax<'a>, value: Value<'a>) {
-        let is_pure = call.called_name().is_some_and(names_loss)
+        let is_pure = self.program.loss_maker(call).is_some()
             || self.program.model_run_by(call).is_some()
             || call.receiver().is_some_and(|receiver| self.program.tensor_source(receiver).is_some());
         if is_pure {
