@@ -13,7 +13,7 @@ use vramlens_protocol::report::{FORMAT, Finding, Report, Severity};
 use super::file::CodeFile;
 use super::fix::{self, Fixing, count};
 use super::notebook::{NotPython, is_notebook};
-use super::output::{self, Format, Output, printable};
+use super::output::{self, Format, Output, Reporting, printable};
 use crate::present::{report, text};
 use crate::rules;
 use crate::settings::{Settings, folder_of};
@@ -24,13 +24,8 @@ const ROUNDS: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Options {
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
-    /// Write the report here instead of to standard output
-    #[arg(long, value_name = "FILE")]
-    output: Option<PathBuf>,
     #[command(flatten)]
-    fixing: Fixing,
+    reporting: Reporting,
     /// Scripts, notebooks, and folders to search for them
     #[arg(value_name = "PATH", default_value = ".")]
     paths: Vec<PathBuf>,
@@ -45,8 +40,12 @@ struct Checked {
 
 pub fn run(options: Options) -> Result<ExitCode> {
     let (files, mut errors) = find_files(&options.paths);
-    let output =
-        options.output.as_deref().map(|path| Output::open(path, files.keys().map(PathBuf::as_path))).transpose()?;
+    let output = options
+        .reporting
+        .output
+        .as_deref()
+        .map(|path| Output::open(path, files.keys().map(PathBuf::as_path)))
+        .transpose()?;
     let folders: BTreeSet<_> = files.values().collect();
     let settings = folders.into_iter().map(|folder| Ok((folder, Settings::of_folder(folder)?)));
     let settings: BTreeMap<_, _> = settings.collect::<Result<_>>()?;
@@ -55,7 +54,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
         files.iter().filter(|(path, folder)| is_named(path) || !settings[folder].excludes(folder, path)).collect();
     let check_one = |(path, folder): &(&PathBuf, &PathBuf)| {
         let mut checked = Checked::default();
-        let error = check(path, &settings[folder], options.fixing, &mut checked).err();
+        let error = check(path, &settings[folder], options.reporting.fixing, &mut checked).err();
         checked.errors.extend(error.filter(|error| is_named(path) || !error.is::<NotPython>()));
         checked
     };
@@ -70,7 +69,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     notes.iter().for_each(|note| eprintln!("vramlens: {}", printable(note)));
     let applied = (fixed > 0).then(|| format!("Applied {}.", count(fixed, "fix", "fixes")));
     let status = if errors.is_empty() { u8::from(!findings.is_empty()) } else { 2 };
-    let rendered = match options.format {
+    let rendered = match options.reporting.format {
         Format::Text => render(&findings, files.len(), applied),
         Format::Json => {
             notes.extend(applied);

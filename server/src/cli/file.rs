@@ -24,6 +24,12 @@ pub struct CodeFile<'a> {
 impl<'a> CodeFile<'a> {
     pub fn open(path: &'a Path) -> Result<Self> {
         let saved = read(path)?;
+        let has_lines = saved.contains('\n') || !saved.trim_end().contains('\r');
+        ensure!(
+            has_lines || is_notebook(path),
+            "cannot read {}: its lines end in CR alone; save it with LF or CRLF",
+            path.display()
+        );
         let cells = is_notebook(path).then(|| code_cells(path, &saved)).transpose()?;
         Ok(CodeFile { path, saved, cells })
     }

@@ -2,14 +2,28 @@
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+
+use super::fix::Fixing;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
     Text,
     Json,
+}
+
+/// The options that `run` and `check` share.
+#[derive(clap::Args)]
+pub struct Reporting {
+    #[arg(long, value_enum, default_value = "text")]
+    pub format: Format,
+    /// Write the report to this file
+    #[arg(long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub fixing: Fixing,
 }
 
 /// A file that keeps its old content until the report is ready.

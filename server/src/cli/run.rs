@@ -14,9 +14,8 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use vramlens_protocol::probe::{Origin, SourceId};
 
-use super::fix::Fixing;
 use super::notebook::{Cell, code_cells, is_notebook};
-use super::output::{self, Format, Output};
+use super::output::{self, Format, Output, Reporting};
 use super::{file, python};
 use crate::finding::Finding;
 use crate::measure::{Hub, Session, lock};
@@ -27,13 +26,8 @@ use crate::settings::{Settings, folder_of};
 #[derive(clap::Args)]
 #[command(override_usage = "vramlens run [OPTIONS] TARGET [ARG]...\n       vramlens run [OPTIONS] -m MODULE [ARG]...")]
 pub struct Options {
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
-    /// Write the report here instead of to standard error
-    #[arg(long, value_name = "FILE")]
-    output: Option<PathBuf>,
     #[command(flatten)]
-    fixing: Fixing,
+    reporting: Reporting,
     /// The Python to run it with
     #[arg(long, value_name = "PATH")]
     python: Option<PathBuf>,
@@ -55,7 +49,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let (command, cells) = command(&options, &python, folder.path())?;
     let target = options.target.first().map(Path::new);
     // Opened first, so that a long run is not lost to a mistyped folder.
-    let output = options.output.as_deref().map(|path| Output::open(path, target)).transpose()?;
+    let output = options.reporting.output.as_deref().map(|path| Output::open(path, target)).transpose()?;
     let settings = Settings::of_folder(&folder_of(target.unwrap_or(Path::new(".")))?)?;
 
     let hub = Hub::start(|| {});
@@ -71,8 +65,8 @@ pub fn run(options: Options) -> Result<ExitCode> {
 
     let name = |source| source_name(&session, source, target, &cells);
     let mut report = report::build(&session, &name, hub.no_nvml());
-    report.notes.extend(options.fixing.after_run(&session, &name));
-    let rendered = match options.format {
+    report.notes.extend(options.reporting.fixing.after_run(&session, &name));
+    let rendered = match options.reporting.format {
         Format::Text => text::render(&session, &report, &name),
         Format::Json => serde_json::to_string_pretty(&report)? + "\n",
     };

@@ -78,7 +78,10 @@ fn hit<'a>(program: &Index<'a>, call: Syntax<'a>) -> Option<Hit<'a>> {
                     && !around.own_nodes().any(|part| matches!(part.name(), "isinstance" | "name"))
             })
         };
+        let picks_hook =
+            call.argument_values().filter_map(|hook| program.binding(hook)).any(|hook| hook.is_iteration());
         program.is_long(it.body)
+            && !picks_hook
             && !is_guarded(call)
             && !is_guarded(it.through)
             && is_invariant(program, module, *it, 4)

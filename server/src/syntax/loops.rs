@@ -1,6 +1,6 @@
 //! What runs a statement again and again.
 
-use super::stores::{How, Path, Store, limits};
+use super::stores::{self, How, Path, Store};
 use super::{Index, Syntax, lightning};
 
 /// A loop that is written to stop sooner has too few iterations to matter.
@@ -67,7 +67,7 @@ impl<'a> Index<'a> {
             occurrences.filter(|it| body.contains(*it) || it.scope().is_function()).map(Syntax::statement).collect();
         statements.dedup();
         statements.retain(|statement| {
-            *statement != store.statement && self.runs_in(*statement, body) && limits(*statement, &store.target)
+            *statement != store.statement && self.runs_in(*statement, body) && limits(*statement, store)
         });
         statements
     }
@@ -80,7 +80,7 @@ impl<'a> Index<'a> {
             statement.scope().name() == "__init__" || starts_scope && store.statement.outermost_loop().is_some()
         };
         let mut others = occurrences.into_iter().map(Syntax::statement).filter(|other| *other != store.statement);
-        others.any(|statement| !makes_it(statement) && limits(statement, &store.target))
+        others.any(|statement| !makes_it(statement) && limits(statement, store))
     }
 
     /// Whether `statement` may run in an iteration of `body`.
@@ -133,4 +133,8 @@ pub fn target_text<'a>(store: &Store<'a>) -> &'a str {
 pub fn summand<'a>(store: &Store<'a>) -> Syntax<'a> {
     let sum = store.value.parent().filter(|parent| parent.kind() == "binary_operator");
     sum.filter(|sum| sum.children().iter().all(|term| term.text() != target_text(store))).unwrap_or(store.value)
+}
+
+fn limits(statement: Syntax, store: &Store) -> bool {
+    stores::limits(statement, &store.target)
 }

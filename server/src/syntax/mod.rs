@@ -13,17 +13,20 @@ pub mod metrics;
 pub mod models;
 mod module;
 mod names;
+mod node;
 mod shapes;
 pub mod stores;
 mod tensors;
 mod tree;
+mod unfinished;
 pub mod uses;
 
 use std::collections::BTreeMap;
 
 pub use index::Index;
-pub use module::{Module, Syntax};
+pub use module::Module;
 pub use names::imported_as;
+pub use node::Syntax;
 use vramlens_protocol::probe::{Site, SourceId};
 
 /// The files and cells of one process, in the order that they last ran.

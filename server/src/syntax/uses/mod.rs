@@ -1,10 +1,13 @@
 //! Follows a tensor forwards, through containers, functions and cells, to learn what may be changed about it.
 
 mod calls;
+mod targets;
+mod value;
 
 use rustc_hash::FxHashSet;
 
-use super::bindings::{Binding, owner};
+use self::value::{Slot, Value, slot};
+use super::bindings::Binding;
 use super::flow::Gradient;
 use super::graphs::drops_graph;
 use super::{Index, Syntax};
@@ -41,57 +44,6 @@ impl Uses<'_> {
             _ if self.escapes => Gradient::Unknown,
             _ => Gradient::Unused,
         }
-    }
-}
-
-/// Where in a container the followed value is.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Slot<'a> {
-    Any,
-    At(usize),
-    Key(&'a str),
-}
-
-/// What is left of the tensor in a value.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-struct Value<'a> {
-    /// The containers around it, outermost last.
-    slots: Vec<Slot<'a>>,
-    is_detached: bool,
-    /// The code has put it on a device of its own choosing.
-    is_moved: bool,
-    is_number: bool,
-}
-
-impl<'a> Value<'a> {
-    fn inside(mut self, slot: Slot<'a>) -> Self {
-        self.slots.push(slot);
-        self
-    }
-
-    /// The item at `wanted`; `None` where that is another.
-    fn item(mut self, wanted: Slot) -> Option<Self> {
-        match (self.slots.pop(), wanted) {
-            (Some(Slot::At(a)), Slot::At(b)) if a != b => None,
-            (Some(Slot::Key(a)), Slot::Key(b)) if a != b => None,
-            _ => Some(self),
-        }
-    }
-
-    fn bare(self) -> Self {
-        Value { slots: Vec::new(), ..self }
-    }
-
-    fn number(self) -> Self {
-        Value { slots: Vec::new(), is_detached: true, is_moved: true, is_number: true }
-    }
-}
-
-fn slot(key: Syntax<'_>) -> Slot<'_> {
-    match key.kind() {
-        "integer" => key.text().parse().map_or(Slot::Any, Slot::At),
-        "string" if key.text().starts_with(['\'', '"']) => Slot::Key(key.text().trim_matches(['\'', '"'])),
-        _ => Slot::Any,
     }
 }
 
@@ -245,75 +197,5 @@ impl<'a> Follower<'a, '_> {
         } else if !is_written {
             self.go(subscript, if key.kind() == "slice" { Some(value) } else { value.item(slot(key)) });
         }
-    }
-
-    fn assign(&mut self, assignment: Syntax<'a>, value: Value<'a>) {
-        let Some(left) = assignment.field("left") else { return };
-        if assignment.kind() == "augmented_assignment" && value.slots.is_empty() {
-            self.meet(&value, self.program.binding(left).and_then(Binding::value));
-        } else if assignment.role() == "right" {
-            self.go(assignment, value.clone());
-        }
-        self.bind(left, assignment, value);
-    }
-
-    /// Puts `value` into a target, once `after` has run.
-    fn bind(&mut self, target: Syntax<'a>, after: Syntax<'a>, value: Value<'a>) {
-        match (target.kind(), target.called_name()) {
-            ("identifier" | "attribute", _) => {
-                let is_global = target.kind() == "identifier" && owner(target).is_none();
-                self.uses.is_shared |=
-                    !value.is_detached && (target.kind() == "attribute" || is_global && target.module.is_cell());
-                self.pass_to_callers(target, &value);
-                self.program.reads(target, after).into_iter().for_each(|read| self.go(read, value.clone()));
-            }
-            ("subscript", _) => {
-                let key = target.field("subscript").map_or(Slot::Any, slot);
-                target.field("value").into_iter().for_each(|it| self.bind(it, after, value.clone().inside(key)));
-            }
-            (_, Some("setdefault" | "get")) => {
-                target.receiver().into_iter().for_each(|it| self.bind(it, after, value.clone().inside(Slot::Any)));
-            }
-            ("pattern_list" | "tuple_pattern" | "list_pattern", _) => {
-                let is_fixed = !target.text().contains('*');
-                for (position, part) in target.children().into_iter().enumerate() {
-                    let item = value.clone().item(if is_fixed { Slot::At(position) } else { Slot::Any });
-                    item.into_iter().for_each(|item| self.bind(part, after, item));
-                }
-            }
-            _ => self.lose(&value),
-        }
-    }
-
-    /// What is put into a container that was passed in is the caller's too.
-    fn pass_to_callers(&mut self, container: Syntax<'a>, value: &Value<'a>) {
-        if value.slots.is_empty() || container.kind() != "identifier" || Binding::of(container).is_some() {
-            return;
-        }
-        let Some(parameter) = self.program.binding(container).filter(|binding| binding.is_parameter()) else { return };
-        let arguments: Vec<_> = self.program.arguments_for(parameter.target).collect();
-        if arguments.is_empty() {
-            self.lose(value);
-        }
-        for argument in arguments {
-            self.program.reads(argument, argument).into_iter().for_each(|read| self.go(read, value.clone()));
-        }
-    }
-
-    fn hand_back(&mut self, exit: Syntax<'a>, value: Value<'a>) {
-        let function = exit.scope();
-        let is_loss = value.slots.last().is_none_or(|slot| matches!(slot, Slot::Key("loss") | Slot::Any));
-        if function.name() == "training_step" && is_loss && !value.is_detached {
-            self.uses.gradients.push(exit);
-        }
-        let is_property = function.decorators().iter().any(|decorator| decorator.text().ends_with("property"));
-        let results: Vec<_> = match is_property {
-            true => self.program.attributes(function.name()).collect(),
-            false => self.program.callers(function).collect(),
-        };
-        if results.is_empty() || function.name() == "forward" {
-            self.lose(&value);
-        }
-        results.into_iter().for_each(|result| self.go(result, value.clone()));
     }
 }

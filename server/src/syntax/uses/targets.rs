@@ -1,0 +1,77 @@
+//! Follows a value into variables, attributes and items, and back to a function's callers.
+
+use super::{Follower, Slot, Value, slot};
+use crate::syntax::Syntax;
+use crate::syntax::bindings::{Binding, owner};
+
+impl<'a> Follower<'a, '_> {
+    pub(super) fn assign(&mut self, assignment: Syntax<'a>, value: Value<'a>) {
+        let Some(left) = assignment.field("left") else { return };
+        if assignment.kind() == "augmented_assignment" && value.slots.is_empty() {
+            self.meet(&value, self.program.binding(left).and_then(Binding::value));
+        } else if assignment.role() == "right" {
+            self.go(assignment, value.clone());
+        }
+        self.bind(left, assignment, value);
+    }
+
+    /// Puts `value` into a target, once `after` has run.
+    pub(super) fn bind(&mut self, target: Syntax<'a>, after: Syntax<'a>, value: Value<'a>) {
+        match (target.kind(), target.called_name()) {
+            ("identifier" | "attribute", _) => {
+                let is_global = target.kind() == "identifier" && owner(target).is_none();
+                self.uses.is_shared |=
+                    !value.is_detached && (target.kind() == "attribute" || is_global && target.module.is_cell());
+                self.pass_to_callers(target, &value);
+                self.program.reads(target, after).into_iter().for_each(|read| self.go(read, value.clone()));
+            }
+            ("subscript", _) => {
+                let key = target.field("subscript").map_or(Slot::Any, slot);
+                target.field("value").into_iter().for_each(|it| self.bind(it, after, value.clone().inside(key)));
+            }
+            (_, Some("setdefault" | "get")) => {
+                target.receiver().into_iter().for_each(|it| self.bind(it, after, value.clone().inside(Slot::Any)));
+            }
+            ("pattern_list" | "tuple_pattern" | "list_pattern", _) => {
+                let is_fixed = !target.text().contains('*');
+                for (position, part) in target.children().into_iter().enumerate() {
+                    let item = value.clone().item(if is_fixed { Slot::At(position) } else { Slot::Any });
+                    item.into_iter().for_each(|item| self.bind(part, after, item));
+                }
+            }
+            _ => self.lose(&value),
+        }
+    }
+
+    /// What is put into a container that was passed in is the caller's too.
+    fn pass_to_callers(&mut self, container: Syntax<'a>, value: &Value<'a>) {
+        if value.slots.is_empty() || container.kind() != "identifier" || Binding::of(container).is_some() {
+            return;
+        }
+        let Some(parameter) = self.program.binding(container).filter(|binding| binding.is_parameter()) else { return };
+        let arguments: Vec<_> = self.program.arguments_for(parameter.target).collect();
+        if arguments.is_empty() {
+            self.lose(value);
+        }
+        for argument in arguments {
+            self.program.reads(argument, argument).into_iter().for_each(|read| self.go(read, value.clone()));
+        }
+    }
+
+    pub(super) fn hand_back(&mut self, exit: Syntax<'a>, value: Value<'a>) {
+        let function = exit.scope();
+        let is_loss = value.slots.last().is_none_or(|slot| matches!(slot, Slot::Key("loss") | Slot::Any));
+        if function.name() == "training_step" && is_loss && !value.is_detached {
+            self.uses.gradients.push(exit);
+        }
+        let is_property = function.decorators().iter().any(|decorator| decorator.text().ends_with("property"));
+        let results: Vec<_> = match is_property {
+            true => self.program.attributes(function.name()).collect(),
+            false => self.program.callers(function).collect(),
+        };
+        if results.is_empty() || function.name() == "forward" {
+            self.lose(&value);
+        }
+        results.into_iter().for_each(|result| self.go(result, value.clone()));
+    }
+}
