@@ -40,6 +40,7 @@ def run(diff, dropped, collect=gc.collect):
 
 
 warnings.simplefilter("ignore")
+torch.set_num_threads(1)
 vramlens.attach()
 sections = Path(__file__).with_name("fixes.txt").read_text().split("\n## ")[1:]
 (_, prelude), *programs = (section.split("\n", 1) for section in sections)
