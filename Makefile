@@ -72,10 +72,11 @@ test-gpu: $(if $(PYTHON),,$(ENVS)/3.12/installed)
 	PYTHONPATH=tests:$$PYTHONPATH $(or $(PYTHON),$(MAIN)/python) -m benchmarks nvml
 
 bench: $(if $(PYTHON),,$(ENVS)/3.12/installed)
-	PYTHONPATH=tests:$$PYTHONPATH $(or $(PYTHON),$(MAIN)/python) -m benchmarks latency overhead
+	PYTHONPATH=tests:$$PYTHONPATH $(or $(PYTHON),$(MAIN)/python) -m benchmarks latency overhead check keystroke
 
 schema:
 	UPDATE_SCHEMA=1 cargo test -q -p vramlens-protocol --all-features
+	UPDATE_RULES=1 cargo test -q -p vramlens manual
 
 lock: $(UV)
 	cd tests/requirements && for set in tools:3.12 oldest:3.10 main:3.11 libraries:3.12 newest:3.13; do \

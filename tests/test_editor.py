@@ -69,7 +69,7 @@ def test_a_leak_is_warned_of_while_the_cell_runs_and_its_fix_cures_it(editor, ke
     kernel.attach()
     kernel.run(book, book.cells[0])
     kernel.start(LOOP, cell)
-    (warning,) = eventually(lambda: editor.diagnostics.get(cell), bool)
+    (warning,) = eventually(lambda: editor.diagnostics.get(cell), lambda found: found and "MiB" in found[0]["message"])
     assert (warning["source"], warning["severity"], warning["range"]["start"]["line"]) == ("vramlens", 2, 3)
     assert warning["message"].startswith("`losses` keeps the autograd graph of every `loss`")
     assert warning["relatedInformation"][0]["location"] == {"uri": cell, "range": span((2, 4), (2, 25))}
@@ -79,7 +79,7 @@ def test_a_leak_is_warned_of_while_the_cell_runs_and_its_fix_cures_it(editor, ke
     eventually(lambda: "320 MiB after 20 iterations" in editor.diagnostics[cell][0]["message"], True)
 
     book.edit(cell, span((0, 0), (0, 0)), "\n")
-    (action,) = editor.actions(cell, span((4, 9), (4, 9)))
+    action, *_ = editor.actions(cell, span((4, 9), (4, 9)))
     (edit,) = action["edit"]["changes"][cell]
     book.edit(cell, edit["range"], edit["newText"])
     assert book.texts[cell] == "\n" + LOOP.replace("append(loss)", "append(loss.detach())")

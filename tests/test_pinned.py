@@ -58,7 +58,6 @@ def test_each_pin_is_named_and_its_remedy_frees_it(editor, kernel):
             kernel.output(book.texts[uri], uri)
         kernel.run(book, idle)
         (warning,) = eventually(lambda uri=own[warned]: editor.diagnostics.get(uri), bool)
-        print(rule)
         assert (warning["code"], warning["severity"]) == (rule, 2)
         assert holder in warning["message"] and "32 MiB" in warning["message"]
 

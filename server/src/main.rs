@@ -3,7 +3,6 @@
 mod cli;
 mod diagnose;
 mod finding;
-#[cfg_attr(not(test), expect(dead_code, unused_imports, reason = "some builders are for measured findings only"))]
 mod fixes;
 mod lsp;
 mod measure;

@@ -5,8 +5,9 @@ use vramlens_protocol::probe::{Device, LineFigures, Site};
 use vramlens_protocol::report::{Kind, Related};
 
 use super::Case;
-use super::wording::{advice, amount, measured};
+use super::wording::{amount, measured};
 use crate::finding::Finding;
+use crate::fixes::advice;
 use crate::present::size::size;
 use crate::syntax::Syntax;
 
@@ -74,9 +75,7 @@ fn finding(case: &Case, header: &LineFigures, rhythm: &Rhythm) -> Option<Finding
     Some(Finding {
         bytes: Some(largest.bytes),
         related: vec![Related { place: header.site, message: "The loop, whose iterations count from 1".to_owned() }],
-        fixes: advice(
-            "Fill batches up to a total size (tokens, nodes, pixels) instead of a count, or split the largest inputs",
-        ),
+        fixes: advice::variable_batch(case.program),
         ..measured(Kind::VariableBatch, "variable-batch", place, device, message)
     })
 }

@@ -216,8 +216,8 @@ impl<'a> Search<'a, '_> {
             return None;
         }
         let closeness = |statement: Syntax<'a>| {
-            let used = statement.own_nodes().filter(|call| !call.arguments().is_empty()).flat_map(objects_of_call);
-            used.filter_map(|object| self.paths().filter_map(|(_, path)| path.length_up_to(&object)).max()).max()
+            let calls = statement.own_nodes().filter(|call| !call.arguments().is_empty());
+            calls.filter_map(|call| closeness(self.holder, call)).max()
         };
         let allocating = growth.stack.iter().filter_map(|&site| self.program.statement(site));
         let nearby = allocating.flat_map(|statement| statement.scope().own_statements());
@@ -246,6 +246,23 @@ impl<'a> Search<'a, '_> {
         let store = Store { statement, target, value, key: None, how: How::AddsMany };
         Some(Blame { holder: self.holder, name: self.named(&self.holder.route.path), store, basis, growth, body })
     }
+}
+
+impl<'a> Blame<'a> {
+    /// The statement's call that is made on the holder or its owner, or is given it.
+    pub fn call(&self) -> Option<Syntax<'a>> {
+        let closeness = |call: Syntax<'a>| Some((closeness(self.holder, call)?, call));
+        let calls = || self.store.statement.calls().filter(|call| !call.arguments().is_empty());
+        let closest = calls().filter_map(closeness).max_by_key(|(closeness, _)| *closeness);
+        // A loop's variable stands for the holder only while the loop runs.
+        closest.map(|(_, call)| call).or_else(|| calls().next())
+    }
+}
+
+/// How much of the way to the holder a call's object is.
+fn closeness(holder: &Holder, call: Syntax) -> Option<usize> {
+    let paths = || [&holder.route.path].into_iter().chain(&holder.aliases).map(|typed| Path::from_typed(typed));
+    objects_of_call(call).iter().filter_map(|object| paths().filter_map(|path| path.length_up_to(object)).max()).max()
 }
 
 pub fn piles_up_hooks(holder: &Holder) -> bool {

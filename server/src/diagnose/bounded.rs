@@ -2,10 +2,10 @@
 
 use vramlens_protocol::report::{Kind, Related};
 
-use super::fixes;
 use super::growth::{Verdict, has_levelled_off};
 use super::limits::PER_PARAMETER;
 use super::wording::{allocating_lines, measured};
+use super::{Case, remedies};
 use crate::finding::Finding;
 use crate::present::size::size;
 
@@ -20,7 +20,7 @@ pub fn level(verdict: &Verdict) -> Option<u64> {
     )
 }
 
-pub fn finding(verdict: &Verdict) -> Finding {
+pub fn finding(case: &Case, verdict: &Verdict) -> Finding {
     let (blame, growth) = (&verdict.blame, verdict.blame.growth);
     let limit = verdict.limit.as_ref();
     let unit = if growth.swells { "" } else { " entries" };
@@ -51,7 +51,7 @@ pub fn finding(verdict: &Verdict) -> Finding {
         bytes: Some(verdict.bytes),
         bytes_per_iteration: Some(verdict.rate),
         related,
-        fixes: fixes::of_bounded(verdict),
+        fixes: remedies::of_bounded(case, verdict),
         ..measured(Kind::Bounded, "bounded-growth", blame.store.statement.site(), growth.device, message)
     }
 }

@@ -97,7 +97,7 @@ fn is_same_cause(known: &Verdict, other: &Verdict) -> bool {
 }
 
 /// One finding for the verdicts on one cause, the best first.
-fn finding(case: &Case, mut verdicts: Vec<Verdict>) -> Finding {
+fn finding<'a>(case: &Case<'a>, mut verdicts: Vec<Verdict<'a>>) -> Finding {
     // The latest look says whether it is still growing.
     let latest = verdicts.iter().map(|verdict| verdict.sighted.census.time).max();
     let is_latest = |verdict: &&Verdict| Some(verdict.sighted.census.time) == latest;
@@ -121,7 +121,7 @@ fn finding(case: &Case, mut verdicts: Vec<Verdict>) -> Finding {
         }
     }
     if !main.is_leak {
-        return bounded::finding(&main);
+        return bounded::finding(case, &main);
     }
     let mut finding = leak::finding(case, &main, &others);
     finding.related.extend(others.iter().map(|other| Related {

@@ -5,9 +5,10 @@ use vramlens_protocol::report::Kind;
 
 use super::blame::{Basis, creates_graph, piles_up_hooks};
 use super::growth::{Cause, Verdict};
-use super::wording::{allocating_lines, amount, measured, short};
-use super::{Case, fixes};
+use super::wording::{allocating_lines, amount, measured};
+use super::{Case, remedies};
 use crate::finding::Finding;
+use crate::fixes::short;
 use crate::present::size::size;
 use crate::syntax::flow::Gradient;
 use crate::syntax::stores::How;
@@ -56,7 +57,7 @@ impl Verdict<'_> {
     }
 }
 
-pub fn finding(case: &Case, verdict: &Verdict, others: &[Verdict]) -> Finding {
+pub fn finding<'a>(case: &Case<'a>, verdict: &Verdict<'a>, others: &[Verdict<'a>]) -> Finding {
     let (blame, growth) = (&verdict.blame, verdict.blame.growth);
     let mut message = format!("{}: {}, {} more with each.", keeping(verdict), verdict.so_far(), size(verdict.rate));
     if verdict.mechanism() == Mechanism::Cycle {
@@ -75,7 +76,7 @@ pub fn finding(case: &Case, verdict: &Verdict, others: &[Verdict]) -> Finding {
         bytes: Some(verdict.bytes),
         bytes_per_iteration: Some(verdict.rate),
         related: allocating_lines(&growth.allocated_at, growth.bytes),
-        fixes: fixes::of_leak(case, verdict, others),
+        fixes: remedies::of_leak(case, verdict, others),
         ..measured(Kind::Leak, rule(verdict), blame.store.statement.site(), growth.device, message)
     }
 }

@@ -4,12 +4,12 @@ mod batches;
 mod blame;
 mod bounded;
 mod evidence;
-mod fixes;
 mod growth;
 mod leak;
 mod limits;
 mod oom;
 mod pinned;
+mod remedies;
 mod spike;
 #[cfg(test)]
 mod tests;

@@ -6,8 +6,9 @@ use vramlens_protocol::probe::Site;
 use vramlens_protocol::report::{Kind, Related};
 
 use super::Case;
-use super::wording::{advice, listed, measured};
+use super::wording::{listed, measured};
 use crate::finding::{Finding, Fix};
+use crate::fixes::advice::{advice, fragmentation};
 use crate::present::size::size;
 
 const MOST_HOLDERS: usize = 3;
@@ -88,7 +89,7 @@ impl<'a> Account<'a> {
     fn cause<'f>(&self, earlier: &'f [Finding]) -> Cause<'f> {
         let (failure, limit) = (self.failure, self.room.limit);
         let plain =
-            |rule, sentence: String, remedy: &str| Cause { rule, sentence, fixes: advice(remedy), finding: None };
+            |rule, sentence: String, remedy: &str| Cause { rule, sentence, fixes: vec![advice(remedy)], finding: None };
         let batch_is_it = |finding: &Finding| {
             finding.related.iter().any(|it| failure.stack.iter().any(|site| site.source == it.place.source))
         };
@@ -117,8 +118,8 @@ impl<'a> Account<'a> {
                 "Find them with nvidia-smi, and stop them (an idle notebook kernel, often) or choose another GPU",
             )
         } else if is_fragmented {
-            let remedy = "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True before PyTorch starts, or keep to a few tensor sizes";
-            plain("oom-fragmentation", format!("The cause is fragmentation. {}", self.fragmentation()), remedy)
+            let sentence = format!("The cause is fragmentation. {}", self.fragmentation());
+            Cause { rule: "oom-fragmentation", sentence, fixes: fragmentation(), finding: None }
         } else if failure.phase == Phase::Hook {
             let sentence = "The cause is a hook, which needs temporary tensors on top of the ordinary work.".to_owned();
             plain("oom-spike", sentence, "Remove the hook, or have it work on a part of each tensor at a time")
@@ -169,7 +170,7 @@ fn caused_by(finding: &Finding) -> Cause<'_> {
         }
         Kind::Spike | Kind::Oom => ("oom-spike", format!("The cause is {bytes} of temporary tensors; nothing leaks.")),
     };
-    let remedy = finding.fixes.first().map(|fix| advice(&fix.title)).unwrap_or_default();
+    let remedy = finding.fixes.iter().take(1).map(|fix| advice(&fix.title)).collect();
     Cause { rule, sentence, fixes: remedy, finding: Some(finding) }
 }
 

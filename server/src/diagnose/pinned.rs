@@ -8,7 +8,7 @@ use vramlens_protocol::report::Kind;
 
 use super::growth::is_mostly_slack;
 use super::wording::{allocating_lines, amount, listed, measured};
-use super::{Case, fixes};
+use super::{Case, remedies};
 use crate::finding::Finding;
 use crate::present::size::size;
 use crate::syntax::Syntax;
@@ -222,7 +222,9 @@ fn was_dropped<'a>(case: &Case<'a>, allocating: &[Syntax<'a>]) -> bool {
 /// The statement that gave the owner its value: one that was running as the memory was allocated, or else the last.
 fn assignment<'a>(case: &Case<'a>, owner: &'a Route, holding: &Holding) -> Option<Syntax<'a>> {
     let path = Path::from_typed(&owner.path);
-    let mut names = path.0.iter().rev().filter(|piece| !matches!(piece, Piece::Item(_)));
+    // The variables of a frame or closure further on are not what keeps it.
+    let own = 1 + path.0[1..].iter().take_while(|piece| !matches!(piece, Piece::Variable(_))).count();
+    let mut names = path.0[..own].iter().rev().filter(|piece| !matches!(piece, Piece::Item(_)));
     names.find_map(|name| {
         let assigns = |statement: &Syntax<'a>| {
             let mut assigned = assigned(*statement).flat_map(|(left, _)| targets(left)).filter_map(Path::of);
@@ -340,7 +342,7 @@ fn finding<'a>(case: &Case<'a>, pinned: &Pinned<'a>) -> Finding {
         holder: Some(name),
         bytes: Some(bytes),
         related: allocating_lines(&largest.allocated_at, bytes),
-        fixes: fixes::of_pinned(case, pinned),
+        fixes: remedies::of_pinned(case, pinned),
         ..measured(Kind::Pinned, rule, pinned.statement.site(), largest.device, message)
     }
 }

@@ -6,9 +6,10 @@ use vramlens_protocol::peaks::{Crest, Temporaries};
 use vramlens_protocol::probe::{LineFigures, Site};
 use vramlens_protocol::report::{Kind, Related};
 
+use super::Case;
 use super::wording::{amount, listed, measured};
-use super::{Case, fixes};
 use crate::finding::Finding;
+use crate::fixes::advice;
 use crate::present::size::size;
 
 const FEWEST_BYTES: u64 = 16 << 20;
@@ -19,11 +20,19 @@ pub fn findings(case: &Case, earlier: &[Finding]) -> Vec<Finding> {
     let has_inner = |line: &LineFigures, crest: &Crest| {
         crests().any(|(_, inner)| inner.callers.contains(&line.site) && inner.bytes() * 5 >= crest.bytes() * 4)
     };
-    // Joining tensors, or a large batch, makes temporaries that have been explained.
-    let is_explained =
-        |line: &LineFigures| earlier.iter().any(|finding| finding.place == line.site && finding.kind != Kind::Pinned);
-    let spikes =
-        crests().filter(|(line, crest)| is_spike(case, line, crest) && !has_inner(line, crest) && !is_explained(line));
+    // Growth that a function lets go of, or a large batch, looks the same from outside.
+    let is_explained = |line: &LineFigures, crest: &Crest| {
+        let made_it = |site: Site| {
+            site == line.site
+                || crest.temporaries.iter().any(|part| part.site == site && part.bytes * 2 > crest.bytes())
+        };
+        let mut known = earlier.iter().filter(|finding| finding.kind != Kind::Pinned);
+        known.any(|finding| {
+            made_it(finding.place) || !is_in_hook(crest) && finding.related.iter().any(|it| made_it(it.place))
+        })
+    };
+    let spikes = crests()
+        .filter(|(line, crest)| is_spike(case, line, crest) && !has_inner(line, crest) && !is_explained(line, crest));
     let mut spikes: Vec<_> = spikes.collect();
     spikes.sort_by_key(|(_, crest)| (Reverse(crest.callers.len()), Reverse(crest.bytes())));
     let mut kept = Vec::<(&LineFigures, &Crest)>::new();
@@ -83,7 +92,7 @@ fn finding(case: &Case, line: &LineFigures, crest: &Crest) -> Finding {
         related: elsewhere
             .map(|part| Related { place: part.site, message: format!("Made {}", tensors(part)) })
             .collect(),
-        fixes: fixes::of_spike(parts[0]),
+        fixes: advice::spike(case.program, is_in_hook(crest)),
         ..measured(
             Kind::Spike,
             if is_in_hook(crest) { "spike-in-hook" } else { "spike" },

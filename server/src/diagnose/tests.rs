@@ -1,6 +1,8 @@
 //! Each test is some cells and one holder that grew by 1 MiB in each of 20 iterations of the line marked `# loop`.
 
-use vramlens_protocol::census::{Growth, Kept, Loop};
+use std::sync::Arc;
+
+use vramlens_protocol::census::{Census, Growth, Holder, Kept, Loop, Repeats, Route};
 use vramlens_protocol::probe::{Origin, Source};
 
 use super::*;
@@ -8,7 +10,7 @@ use crate::syntax::Module;
 
 const GRAPH: Kept = Kept { graph: 1 << 20, tensors: 4, slack: 508 };
 
-/// The storing line's text with its fix applied, `advice`, or `silent`.
+/// The storing line's text with its fix applied, `advice`, `bounded` or `silent`.
 fn verdict(cells: &[&str], path: &[&str], adjust: impl FnOnce(&mut Holder)) -> String {
     let parse = |(id, text): (u32, &&str)| {
         Module::parse(Source { id, origin: Origin::Cell(None), text: (*text).into(), since: 0 })
@@ -23,34 +25,44 @@ fn verdict(cells: &[&str], path: &[&str], adjust: impl FnOnce(&mut Holder)) -> S
         device: Device::Cuda(0),
         in_loop: Loop {
             site,
-            is_callback: false,
+            repeats: Repeats::Body,
             callers,
             depth: marked("# outer").is_some().into(),
             inside_model: false,
         },
+        first_block: 0,
         iterations: 20,
+        gaps: 0,
+        later_iterations: 0,
         passes: 1,
         bytes: 20 << 20,
         per_iteration: GRAPH,
+        swells: false,
         runs_backward: false,
         runs_model: true,
+        phase: Default::default(),
+        stack: Vec::new(),
         allocated_at: Vec::new(),
     };
     let path = path.iter().map(|piece| piece.to_string()).collect();
     let mut holder = Holder {
-        path,
+        route: Route { path, ..Route::default() },
         entries: Some(20),
-        limit: None,
         entries_are_tensors: true,
         has_graph: true,
         growth: vec![growth],
+        ..Holder::default()
     };
     adjust(&mut holder);
-    let evidence = Evidence { holder, held: Vec::new() };
-    let Some(finding) = findings(&Program(modules.iter().collect()), [&evidence].into_iter(), true, &|_| None).pop()
-    else {
-        return "silent".to_owned();
-    };
+    let mut evidence = Evidence::default();
+    evidence.add(&Arc::new(Census { holders: vec![holder], ..Census::default() }));
+    let (program, evidence, lines) = (&Program(modules.iter().collect()), &evidence, &BTreeMap::new());
+    let (capacity, outside) = (&|_| None, &|_| None);
+    let case = Case { program, evidence, lines, totals: &[], is_kernel: true, has_ended: false, capacity, outside };
+    let Some(finding) = findings(&case).pop() else { return "silent".to_owned() };
+    if finding.kind == vramlens_protocol::report::Kind::Bounded {
+        return "bounded".to_owned();
+    }
     if finding.fixes[0].edits.is_empty() {
         return "advice".to_owned();
     }
@@ -105,10 +117,16 @@ fn a_returned_value_is_followed_into_the_caller() {
 
 #[test]
 fn a_holder_that_the_loop_also_shortens_is_no_leak() {
-    for limit in ["losses.pop(0)", "del losses[:-9]", "losses = losses[-9:]", "if step % 9 == 0: losses = []"] {
-        assert_eq!(of_list(&[&format!("{LOOP}    {limit}")]), "silent", "{limit}");
+    for limit in ["losses.pop(0)", "del losses[:-9]", "losses = losses[-9:]"] {
+        assert_eq!(of_list(&[&format!("{LOOP}    {limit}")]), "bounded", "{limit}");
     }
-    assert_eq!(verdict(&[LOOP], &["losses"], |holder| holder.limit = Some(50)), "silent");
+    assert_eq!(of_list(&[&format!("{LOOP}    if step % 9 == 0: losses = []")]), "silent");
+    assert_eq!(verdict(&[LOOP], &["losses"], |holder| holder.limit = Some(50)), "bounded");
+}
+
+#[test]
+fn waiting_for_enough_entries_is_no_limit() {
+    assert_eq!(of_list(&[&format!("{LOOP}    if len(losses) < 9: continue")]), FIXED);
 }
 
 #[test]
@@ -127,7 +145,7 @@ fn nothing_is_edited_that_may_not_be_a_tensor() {
 fn a_buffer_that_another_method_trims_is_no_leak() {
     let class = "class B:\n  def push(self, x):\n    self.items.append(x)\n  def trim(self):\n    del self.items[:-9]";
     let of_buffer = |body| verdict(&[class, &format!("for x in xs:  # loop\n  {body}")], &["b", ".items"], |_| {});
-    assert_eq!(of_buffer("b.push(f(x)); b.trim()"), "silent");
+    assert_eq!(of_buffer("b.push(f(x)); b.trim()"), "bounded");
     assert_eq!(of_buffer("b.push(f(x))"), "self.items.append(x.detach())");
 }
 

@@ -1,11 +1,10 @@
 //! What findings of all kinds are put together from.
 
 use vramlens_protocol::probe::{Device, Site};
-use vramlens_protocol::report::{Kind, Related, Safety, Severity};
+use vramlens_protocol::report::{Kind, Related, Severity};
 
-use crate::finding::{Finding, Fix};
+use crate::finding::Finding;
 use crate::present::size::size;
-use crate::syntax::Syntax;
 
 pub fn measured(kind: Kind, rule: &str, place: Site, device: Device, message: String) -> Finding {
     Finding {
@@ -28,10 +27,6 @@ pub fn measured(kind: Kind, rule: &str, place: Site, device: Device, message: St
     }
 }
 
-pub fn advice(title: impl Into<String>) -> Vec<Fix> {
-    vec![Fix { title: title.into(), safety: Safety::Advice, edits: Vec::new() }]
-}
-
 /// A size, with a word of warning if it is not on a GPU.
 pub fn amount(bytes: u64, device: Device) -> String {
     format!("{}{}", size(bytes), if device == Device::Cpu { " of CPU tensors" } else { "" })
@@ -42,11 +37,6 @@ pub fn allocating_lines(lines: &[(Site, u64)], of_bytes: u64) -> Vec<Related<Sit
     notable
         .map(|&(place, bytes)| Related { place, message: format!("{} of it was allocated here", size(bytes)) })
         .collect()
-}
-
-/// An expression's text, if it is short enough to quote.
-pub fn short(value: Syntax<'_>) -> Option<&str> {
-    Some(value.text()).filter(|text| text.chars().count() <= 40 && !text.contains(['\n', '`']))
 }
 
 /// `a, b and c`.

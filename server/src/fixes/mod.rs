@@ -6,6 +6,7 @@ pub mod advice;
 pub mod apply;
 mod cache;
 mod checkpoint;
+mod context;
 mod edits;
 mod epoch_end;
 mod hook;
@@ -18,6 +19,7 @@ mod tests;
 
 pub use cache::drop_cache;
 pub use checkpoint::release_checkpoint;
+pub use context::detach_from_context;
 pub use epoch_end::{clear_each_epoch, reset_metric};
 pub use hook::remove_hook;
 pub use keywords::{drop_retain_graph, shorten_history};

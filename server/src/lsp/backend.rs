@@ -1,4 +1,4 @@
-//! The LSP handlers. None awaits: edits must be applied in order, and awaiting the client here can deadlock.
+//! The LSP handlers. No notification awaits: edits must be applied in order, and awaiting the client can deadlock.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -9,18 +9,21 @@ use tokio::sync::Notify;
 use tower_lsp_server::jsonrpc::Result;
 use tower_lsp_server::ls_types::*;
 use tower_lsp_server::{Client, LanguageServer};
+use vramlens_protocol::host::now;
 
 use super::annotations::Annotations;
 use super::documents::Documents;
 use super::findings::Findings;
 use super::pairing::Pairing;
 use super::predictions::Predictions;
-use super::to_proto;
+use super::{holders, to_proto};
 use crate::measure::{Hub, discover, lock};
 use crate::present::hint::DEFAULT_MINIMUM;
 
 /// The least time between two rounds of refreshing the editor, unless the user has typed.
 const REFRESH_SPACING: Duration = Duration::from_millis(80);
+/// In microseconds.
+const CENSUS_PATIENCE: u64 = 2_000_000;
 
 #[derive(Default)]
 struct Editor {
@@ -68,6 +71,18 @@ impl Backend {
         let pairs = &pairing.pair(documents, &sessions);
         let wanted = predictions.documents().filter(|(uri, ..)| only.is_none_or(|only| only == *uri));
         wanted.filter_map(|(uri, unit, module)| read(&Findings { uri, module, unit, documents, pairs })).collect()
+    }
+
+    /// Running code is asked for a fresh census; it answers between two bytecodes, so perhaps not soon.
+    pub async fn holders(&self, params: holders::Params) -> Result<Option<Vec<holders::Holder>>> {
+        let (uri, asked) = (Some(&params.text_document.uri), now());
+        let mut is_awaited = self.read(uri, |shown| Some(shown.session()?.ask_for_census())) == [true];
+        while is_awaited && now() < asked + CENSUS_PATIENCE {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            let time = |shown: &Findings| Some(shown.session()?.evidence.latest.as_ref()?.time);
+            is_awaited = self.read(uri, time).pop() < Some(asked);
+        }
+        Ok(self.read(uri, |shown| shown.holders()).pop())
     }
 
     fn all_diagnostics(&self) -> HashMap<Uri, Vec<Diagnostic>> {

@@ -78,7 +78,7 @@ impl<'a> Findings<'a> {
 
     /// A text that ran in this document's session, in the open document that it is.
     fn as_it_ran(&self, source: SourceId) -> Option<Paired<'a>> {
-        let ran = self.pairs.get(self.uri)?.0.modules.get(&source)?;
+        let ran = self.session()?.modules.get(&source)?;
         let (uri, _) = self.pairs.iter().find(|(_, (_, paired))| std::ptr::eq(*paired, ran))?;
         Some(Paired::new(uri.clone(), ran, self.documents.texts.get(uri)?))
     }
@@ -88,22 +88,24 @@ impl<'a> Findings<'a> {
     }
 
     /// Measured and predicted findings number their sources apart.
-    fn open_document(&self, finding: &Finding, source: SourceId) -> Option<Paired<'a>> {
-        if finding.measured { self.as_it_ran(source) } else { self.as_it_is(source) }
+    fn open_document(&self, is_measured: bool, source: SourceId) -> Option<Paired<'a>> {
+        if is_measured { self.as_it_ran(source) } else { self.as_it_is(source) }
     }
 
-    fn location(&self, finding: &Finding, site: Site) -> Option<Location> {
-        let paired = self.open_document(finding, site.source).or_else(|| {
-            let ran = self.pairs.get(self.uri)?.0.modules.get(&site.source).filter(|_| finding.measured)?;
+    pub fn location(&self, is_measured: bool, site: Site) -> Option<Location> {
+        let paired = self.open_document(is_measured, site.source).or_else(|| {
+            let ran = self.session()?.modules.get(&site.source).filter(|_| is_measured)?;
             Some(Paired::new(to_proto::file_uri(&ran.origin)?, ran, &ran.text))
         })?;
         Some(Location { range: to_proto::statement_range(&paired, site.line)?, uri: paired.uri })
     }
 
     fn diagnostic(&self, finding: &Finding) -> Option<Diagnostic> {
-        let related =
-            finding.related.iter().filter_map(|it| Some((self.location(finding, it.place)?, it.message.clone())));
-        Some(to_proto::diagnostic(finding, self.location(finding, finding.place)?.range, related.collect()))
+        let related = finding
+            .related
+            .iter()
+            .filter_map(|it| Some((self.location(finding.measured, it.place)?, it.message.clone())));
+        Some(to_proto::diagnostic(finding, self.location(finding.measured, finding.place)?.range, related.collect()))
     }
 
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
@@ -131,7 +133,7 @@ impl<'a> Findings<'a> {
         for (finding, line) in self.within(range.start.line, range.end.line) {
             let Some(diagnostic) = self.diagnostic(&finding) else { continue };
             for (rank, fix) in finding.fixes.iter().enumerate() {
-                let action = to_proto::action(fix, &diagnostic, |source| self.open_document(&finding, source));
+                let action = to_proto::action(fix, &diagnostic, |source| self.open_document(finding.measured, source));
                 actions.extend(action.map(|action| CodeAction { is_preferred: Some(rank == 0), ..action }));
             }
             let title = format!("Ignore {} on this line", finding.rule);

@@ -90,7 +90,7 @@ impl Hub {
         );
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         self.open_nvml();
-        lock(&self.sessions).push(Session::new(id, hello));
+        lock(&self.sessions).push(Session::new(id, hello, stream.try_clone()?));
         let outcome = self.read_updates(id, &mut reader);
         let mut sessions = lock(&self.sessions);
         sessions.iter_mut().filter(|session| session.id == id).for_each(Session::end);

@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
+use std::io::Write;
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use vramlens_protocol::census::Census;
@@ -47,11 +49,12 @@ pub struct Session {
     pub(super) gpus: BTreeMap<String, GpuUse>,
     pub evidence: Evidence,
     last_active: u64,
+    probe: Option<UnixStream>,
 }
 
 impl Session {
-    pub fn new(id: u64, hello: Hello) -> Self {
-        Session { id, hello, last_active: now(), ..Session::default() }
+    pub fn new(id: u64, hello: Hello, probe: UnixStream) -> Self {
+        Session { id, hello, probe: Some(probe), last_active: now(), ..Session::default() }
     }
 
     /// Returns whether anything that users see has changed.
@@ -78,8 +81,13 @@ impl Session {
         changed | self.settle() | estimates_tensors
     }
 
+    /// Returns whether one is to be expected. At rest, the latest still holds.
+    pub fn ask_for_census(&self) -> bool {
+        self.status.running && self.probe.as_ref().is_some_and(|mut probe| probe.write_all(b"\n").is_ok())
+    }
+
     pub fn end(&mut self) {
-        self.has_ended = true;
+        (self.has_ended, self.probe) = (true, None);
         self.diagnose();
     }
 

@@ -136,5 +136,5 @@ pub fn summand<'a>(store: &Store<'a>) -> Syntax<'a> {
 }
 
 fn limits(statement: Syntax, store: &Store) -> bool {
-    stores::limits(statement, &store.target)
+    stores::empties(statement, &store.target) || stores::trims(statement, store)
 }

@@ -1,0 +1,75 @@
+"""The problems in `cases/` get their known answers, and fixing a leak changes no result."""
+
+import json
+import shutil
+import sys
+
+import pytest
+from support.machine import TESTS, any_gpu, no_gpu
+from support.runs import command, run
+
+pytest.importorskip("lightning")
+
+CASES = {path.parent.name: json.loads(path.read_text()) for path in sorted(TESTS.glob("cases/*/expect.json"))}
+LEAKS = [name for name, expect in CASES.items() if expect["verdict"] == "leak"]
+ON_CPU = [name for name in CASES if name.startswith("seed-") and name not in LEAKS]
+ON_GPU = [name for name in CASES if name.startswith("seed-") or name not in LEAKS]
+# No edit cures these and keeps their results.
+ADVISED = [
+    "create-graph-input-cycle",
+    "eval-logits-concat",
+    "lightning-step-outputs",
+    "recursive-closure-cycle",
+    "seed-fisher-loop",
+]
+
+
+def program(name, folder):
+    return shutil.copytree(TESTS / "cases" / name, folder / name) / CASES[name]["file"]
+
+
+def alarms(findings):
+    return [found for found in findings if found["severity"] != "information"]
+
+
+def check(findings, expect):
+    if expect["verdict"] == "clean":
+        assert alarms(findings) == []
+        return
+    (found,) = findings
+    places = [expect, *expect.get("also", [])]
+    assert found["kind"] == expect["verdict"]
+    assert (found["file"], found["cell"], found["line"]) in [
+        (place["file"], place["cell"], line) for place in places for line in place["lines"]
+    ]
+    if expect["holder"] and expect.get("reachable_from_python", True):
+        assert any(name in found["holder"] for name in expect["holder"]), found["holder"]
+    if expect["growth_bytes_per_iteration"] and not expect.get("nested_loops"):
+        assert found["bytes_per_iteration"] == pytest.approx(expect["growth_bytes_per_iteration"], rel=0.25)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", [name for name in ON_GPU if not CASES[name].get("depends_on_values")])
+def test_on_the_gpu(name, tmp_path):
+    raises = name == "notebook-last-traceback"
+    check(run(program(name, tmp_path), any_gpu(tmp_path), status=int(raises)).report["findings"], CASES[name])
+
+
+@pytest.mark.parametrize("name", ON_CPU)
+def test_on_the_cpu(name, tmp_path):
+    check(run(program(name, tmp_path), no_gpu()).report["findings"], CASES[name])
+
+
+@pytest.mark.parametrize("name", LEAKS)
+def test_a_leak_is_found_and_then_cured_or_advised_on(name, tmp_path):
+    path, output = program(name, tmp_path), tmp_path / "report.json"
+    source = path.read_text()
+    options = ["--python", sys.executable, "--format", "json", "--output", output, "--fix", "--unsafe-fixes"]
+    before = command("run", *options, path.name, cwd=path.parent, env=no_gpu())
+    findings = json.loads(output.read_text())["findings"]
+    check(findings, CASES[name])
+    if name in ADVISED:
+        assert (findings[0]["fixes"][0]["safety"], path.read_text()) == ("advice", source)
+    else:
+        after = run(path, no_gpu())
+        assert (after.done.stdout, alarms(after.report["findings"])) == (before.stdout, [])
