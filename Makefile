@@ -53,12 +53,13 @@ test-rust:
 	cargo test -q --locked --workspace --all-features --exclude vramlens-probe
 
 test-python: $(ENVS)/3.12/installed
-	$(MAIN)/python -m pytest -q -n 2 --dist loadfile
+	$(MAIN)/python -m pytest -q -n 2 --dist worksteal
 
 # What depends on the versions of Python, PyTorch and IPython.
+SAME_ON_ALL_VERSIONS := cases fixes predictions
 test-versions: $(OTHER_VERSIONS:%=test-python-%)
 test-python-%: $(ENVS)/%/installed
-	$(ENVS)/$*/bin/python -m pytest -q -p no:cacheprovider -m gpu -k 'not test_nvml or cache or sampled'
+	$(ENVS)/$*/bin/python -m pytest -q -p no:cacheprovider -m gpu -k 'not test_nvml or cache or sampled' $(SAME_ON_ALL_VERSIONS:%=--ignore tests/test_%.py)
 	$(ENVS)/$*/bin/python -m pytest -q -p no:cacheprovider -m 'not gpu' tests/test_figures.py
 
 test-vscode: vsix $(ENVS)/kernel/ready $(ENVS)/code-server/bin/code-server

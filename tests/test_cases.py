@@ -18,7 +18,6 @@ ON_GPU = [name for name in CASES if name.startswith("seed-") or name not in LEAK
 ADVISED = [
     "create-graph-input-cycle",
     "eval-logits-concat",
-    "lightning-step-outputs",
     "recursive-closure-cycle",
     "seed-fisher-loop",
 ]

@@ -13,8 +13,9 @@ def test_output_lifetimes_and_tracebacks_are_the_same_and_the_census_runs_no_use
     alone = subprocess.check_output([sys.executable, path.name, device], cwd=tmp_path, env=device_env, text=True)
     measured = run(path, device_env, device)
     assert "freed True True" in alone
+    assert "collected True" in alone
     assert measured.done.stdout == alone
-    assert [found["holder"] for found in measured.report["findings"]] == ["kept"]
+    assert [found["holder"] for found in measured.report["findings"]] == ["Knot.tensors", "kept"]
 
 
 def test_attaching_twice_and_again_after_detaching(device, device_env):

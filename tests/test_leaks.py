@@ -2,10 +2,11 @@
 
 import re
 import shutil
+import sys
 
 import pytest
 from support.machine import MIB, PROGRAMS, simulated_gpu
-from support.runs import run, script
+from support.runs import command, run, script
 
 DUE = re.compile(r"  # (\S+) ([a-z-]+)$")
 
@@ -16,27 +17,26 @@ def measured(tmp_path_factory, device, device_env):
     return run(folder / shutil.copy(PROGRAMS / "loops.py", folder), device_env, device)
 
 
+def leaks(measured):
+    return [found for found in measured.report["findings"] if found["rule"] != "bounded-growth"]
+
+
 def test_leaks_and_nothing_else_are_warned_of(measured):
     lines = enumerate(measured.path.read_text().splitlines(), 1)
     due = {number: match.groups() for number, text in lines if (match := DUE.search(text))}
     assert {found["line"]: (found["holder"], found["rule"]) for found in measured.report["findings"]} == due
-    for found in measured.report["findings"]:
+    for found in leaks(measured):
         assert (found["kind"], found["severity"], found["measured"]) == ("leak", "warning", True)
         assert found["bytes_per_iteration"] == pytest.approx(MIB, rel=0.05)
 
 
 def test_the_fixes_cure_them_and_change_no_result(measured, device, device_env):
-    lines = measured.path.read_text().splitlines()
-    edits = [edit for found in measured.report["findings"] for edit in found["fixes"][0]["edits"]]
-    for edit in sorted(edits, key=lambda edit: edit["start"], reverse=True):
-        line, column = edit["start"]
-        lines[line - 1] = lines[line - 1][:column] + edit["text"] + lines[line - 1][column:]
-    fixed = "\n".join(lines)
-    for expected in ("(loss.detach())", "(evaluate() * 2).detach()", "[0].clone())", "(error.detach().clone())"):
-        assert expected in fixed
-    after = run(script(measured.path.parent, fixed, "fixed.py"), device_env, device)
-    assert after.done.stdout == measured.done.stdout
-    assert after.report["findings"] == []
+    path = script(measured.path.parent, measured.path.read_text(), "fixed.py")
+    command("run", "--python", sys.executable, "--fix", "--unsafe-fixes", path, device, cwd=path.parent, env=device_env)
+    for expected in ("(loss.detach())", "(evaluate() * 2).detach()", "[0].clone())"):
+        assert expected in path.read_text()
+    after = run(path, device_env, device)
+    assert (after.done.stdout, leaks(after)) == (measured.done.stdout, [])
 
 
 def test_detach_is_withheld_where_it_would_break_the_program(tmp_path, device, device_env):
@@ -53,7 +53,7 @@ def test_detach_is_withheld_where_it_would_break_the_program(tmp_path, device, d
     findings = run(script(tmp_path, source), device_env).report["findings"]
     assert [(found["holder"], [fix["safety"] for fix in found["fixes"]]) for found in findings] == [
         ("terms", ["advice"]),
-        ("pairs", ["advice"]),
+        ("pairs", ["safe", "safe"]),
     ]
 
 

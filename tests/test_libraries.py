@@ -40,12 +40,14 @@ def test_a_trainer_is_clean_until_a_leak_is_planted(tmp_path):
             outputs = model(**inputs, output_hidden_states=True)
             self.states.append(outputs.hidden_states[-1].detach())
             return outputs.loss
-    for kind, evaluation in ((Trainer, "epoch"), (Planted, "no")):
+    def train(kind, evaluation):
         arguments = TrainingArguments(
             "out", num_train_epochs=2, per_device_train_batch_size=16, eval_strategy=evaluation, save_strategy="no",
             report_to=[], gradient_accumulation_steps=2,
         )
         kind(BertForSequenceClassification(config), arguments, train_dataset=data, eval_dataset=data).train()
+    train(Trainer, "epoch")
+    train(Planted, "no")
     """
     (found,) = run(script(tmp_path, source), {**any_gpu(tmp_path), "HF_HUB_OFFLINE": "1"}).report["findings"]
     assert (found["kind"], found["line"], found["holder"]) == ("leak", 10, "Planted.states")

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.gpu
 SETUP = """\
 import gc, io, torch
 from torch import nn
+from torch.optim import SGD, lr_scheduler
 gc.disable()
 def take(): return torch.empty(8 << 20, device="cuda")
 def build(): return nn.Linear(2048, 4096, bias=False).cuda()
@@ -26,20 +27,28 @@ def saved(weights):
 class Owner:
     def __init__(self): self.data, self.me = take(), self
 weight, target = torch.ones(8 << 20, device="cuda", requires_grad=True), build()"""
+RESTORED = "state = torch.load(saved(target.state_dict()))\ntarget.load_state_dict(state);"
+SCHEDULED = """\
+optimizer = SGD([weight], 1, momentum=0.9)
+warmup = lr_scheduler.StepLR(optimizer, 1)
+weight.grad = take()
+optimizer.step()
+weight.grad = None"""
 
 # The rule, the holder, the cells, and which of them is warned of.
 PINS = [
     ("output-history", "Out[2]", ["shown = take()\nshown", "del shown"], 0),
     ("last-traceback", "local in sys.last_traceback", ["fail()"], 0),
-    ("exception-kept", "local in kept.__traceback__", ["try: fail()\nexcept ValueError as error: kept = error"], 0),
+    ("exception-kept", "local in kept", ["try: fail()\nexcept ValueError as error: kept = error"], 0),
     ("garbage-in-cycle", "Owner.data", ["owner = Owner()", "del owner"], 0),
-    ("optimizer-of-old-model", "old", ["net = build()", "old = torch.optim.SGD(net.parameters(), 1)", "net = build()"], 1),
+    ("optimizer-of-old-model", "old", ["net = build()", "old = SGD(net.parameters(), 1)", "net = build()"], 1),
+    ("scheduler-of-old-optimizer", "warmup", [SCHEDULED, "optimizer = None"], 0),
     ("deleted-but-held", "get", ["data = take()", "get = lambda data=data: data", "del data"], 1),
     ("unfinished-generator", "whole in peek", ["peek = pieces()\nnext(peek);"], 0),
-    ("checkpoint-left-loaded", "state", ["state = torch.load(saved(target.state_dict()))\ntarget.load_state_dict(state);"], 0),
+    ("checkpoint-left-loaded", "state", [RESTORED], 0),
     ("graph-kept-by-variable", "total", ["total = weight.exp().sum()"], 0),
     ("view-of-large-tensor", "corner", ["corner = take()[:4]"], 0),
-]  # fmt: skip
+]
 
 
 def allocated(kernel):
@@ -79,10 +88,17 @@ def test_a_graph_that_the_next_cell_uses_and_shown_values_that_have_variables_ar
 
 
 def test_holders_are_listed_on_request(editor, kernel):
-    book = Notebook(editor, SETUP, "table = {'big': torch.zeros(4, 8 << 20, device='cuda', dtype=torch.half)}", "import time\ndef wait():\n    local = take().repeat(4)\n    while True: time.sleep(0.01)\nwait()")
+    book = Notebook(
+        editor,
+        SETUP,
+        "table = {'big': torch.zeros(4, 8 << 20, device='cuda', dtype=torch.half)}",
+        "import time\ndef wait():\n    local = take().repeat(4)\n    while True: time.sleep(0.01)\nwait()",
+    )
     kernel.attach()
     kernel.run(book, *book.cells[:2])
-    heading, first, *rest = (re.split(r"\s{2,}", row.strip()) for row in kernel.output("%vramlens holders").splitlines())
+    heading, first, *rest = (
+        re.split(r"\s{2,}", row.strip()) for row in kernel.output("%vramlens holders").splitlines()
+    )
     assert dict(zip(heading, first, strict=True)) == {
         "Size": "64 MiB",
         "Device": "cuda:0",

@@ -36,6 +36,43 @@ class Watched(torch.Tensor):
         return super().__torch_function__(function, types, args, kwargs)
 
 
+class Nosy(type):
+    def __getattribute__(cls, name):
+        touched.append(name)
+        return super().__getattribute__(name)
+
+
+class Knot(metaclass=Nosy):
+    """Garbage with a tensor, so that the whole heap is searched and routes through it are spelled."""
+
+    def __init__(self):
+        self.own, self.tensors = self, {self: torch.ones(1 << 18, device=device)}
+
+    def __getattr__(self, name):
+        touched.append(name)
+        raise AttributeError(name)
+
+    def __hash__(self):
+        touched.append("__hash__")
+        return 0
+
+    def __del__(self):
+        touched.append("__del__")
+
+    @property
+    def __dict__(self):
+        touched.append("__dict__")
+
+
+def litter():
+    knots = []
+    for _ in range(20):
+        knots.append(weakref.ref(Knot()))
+    before = len(touched)
+    gc.collect()
+    print(before, "collected", all(knot() is None for knot in knots))
+
+
 def recomputed(x):
     touched.append("forward")
     return x.tanh().tanh()
@@ -64,6 +101,7 @@ touchy, watched = {Touchy.__name__: Touchy([torch.ones(1)])}, torch.ones(3).as_s
 gc.collect()
 gc.disable()
 leak()
+litter()
 print(touched, gc.isenabled(), sys.getprofile())
 
 try:

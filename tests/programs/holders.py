@@ -230,6 +230,21 @@ def in_a_modules_state():
         cell()
 
 
+def in_a_first_epoch():
+    history = []
+    for _epoch in range(1):
+        for _ in range(STEPS):
+            history.append(features())  # tensors-kept-in-container: history
+    return history[0]
+
+
+def is_made_anew_each_epoch():
+    for _epoch in range(3):
+        outputs = []
+        for _ in range(STEPS):
+            outputs.append(features())
+
+
 def is_flushed_now_and_then():
     pending = []
     flush = pending.clear
@@ -282,6 +297,8 @@ in_a_window()
 in_a_ring()
 in_a_memo_that_fills_up()
 in_a_modules_state()
+in_a_first_epoch()
+is_made_anew_each_epoch()
 is_flushed_now_and_then()
 is_a_decoders_past()
 is_differentiated_as_a_whole()

@@ -108,8 +108,8 @@ def leaks_the_storage_under_a_scalar():
 def keeps_a_window():
     recent, trimmed = collections.deque(maxlen=10), []
     for _ in range(STEPS):
-        recent.append(evaluate())
-        trimmed.append(evaluate())
+        recent.append(evaluate())  # recent bounded-growth
+        trimmed.append(evaluate())  # trimmed bounded-growth
         if len(trimmed) > 10:
             trimmed.pop(0)
 
@@ -144,7 +144,7 @@ def builds_a_data_set():
     batches = []
     for _ in range(STEPS):
         batches.append(torch.zeros(256, 1024, device=device))
-    return torch.stack(batches).shape
+    return batches[0].shape
 
 
 def keeps_losses_whose_graphs_were_used():

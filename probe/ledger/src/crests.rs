@@ -14,7 +14,11 @@ const FEWEST_BYTES: u64 = 8 << 20;
 impl Block {
     /// Whether freeing it now makes it a temporary that neither a model nor an optimizer needed.
     pub(crate) fn is_extra_temporary(&self, book: &Book) -> bool {
-        self.size >= LARGE_BLOCK && matches!(self.phase, Phase::Hook | Phase::Other) && self.steps == book.work.steps()
+        self.size >= LARGE_BLOCK
+            && matches!(self.phase, Phase::Hook | Phase::Other)
+            && self.steps == book.work.steps()
+            && self.laps().all(|lap| lap.later_laps() < 2)
+            && book.stacks.all[self.stack].swelling.steady_range().is_none()
     }
 }
 

@@ -149,11 +149,16 @@ fn judge<'a>(case: &Case<'a>, sighted: &'a Sighted, depth: Option<u32>) -> Optio
     };
     let growths: Vec<_> = holder.growth.iter().filter(counts).collect();
     let is_emptied = |growth: &Growth| case.evidence.was_emptied(holder, growth.in_loop.site);
-    let outlives_its_loops = growths.iter().any(|growth| growth.in_loop.depth == 0 && !is_emptied(growth));
+    // Two epochs are too few to be growth of their own.
+    let is_outermost = |growth: &Growth| {
+        growth.in_loop.depth == 0
+            || growth.in_loop.depth == 1 && growth.passes == 2 && growth.iterations >= 2 * FEWEST_ITERATIONS
+    };
+    let outlives_its_loops = growths.iter().any(|growth| is_outermost(growth) && !is_emptied(growth));
     let fewest = if over_reruns { FEWEST_RERUNS } else { FEWEST_ITERATIONS };
     let long: Vec<_> = growths.into_iter().filter(|growth| growth.iterations >= fewest).collect();
     let blame = blame(case.program, holder, Some(&long).filter(|long| !long.is_empty())?)?;
-    let growth = blame.growth;
+    let (growth, outlives_its_loops) = (blame.growth, outlives_its_loops || blame.will_outlive_its_loops());
     let cause = cause(&growth.per_iteration);
     let (gradient, limit) = (gradient(case, &blame), blame.limit(case.program));
     let (bytes, rate) = (growth.bytes, growth.per_iteration.total());

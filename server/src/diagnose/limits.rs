@@ -145,6 +145,22 @@ impl<'a> Blame<'a> {
         statements.filter(|statement| statement.kind() != "return_statement").any(|it| self.is_read_by(it))
     }
 
+    /// Whether the holder is a variable that all the running loops are seen to leave alone, but for adding to it.
+    pub fn will_outlive_its_loops(&self) -> bool {
+        let statement = self.store.statement;
+        let loops = statement.ancestors().take_while(|around| !around.is_function()).filter(|around| around.is_loop());
+        let is_left_alone =
+            |other: Syntax<'a>| other == statement || !empties(other, &self.store.target) && !self.is_read_by(other);
+        let is_shared =
+            || statement.module.mentions(&self.holder.route.path[0]).any(|it| it.scope() != statement.scope());
+        self.basis > Basis::Call
+            && matches!(self.store.target.0[..], [Piece::Variable(_)])
+            && self.holder.route.path.len() == 1
+            && loops.count() as u32 > self.growth.in_loop.depth
+            && statement.outermost_loop().is_some_and(|outermost| outermost.statements().into_iter().all(is_left_alone))
+            && !is_shared()
+    }
+
     pub fn is_ever_read(&self, program: &Program<'a>) -> bool {
         program.statements().any(|statement| self.is_read_by(statement))
     }

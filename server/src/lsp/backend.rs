@@ -117,7 +117,7 @@ impl Backend {
             }
             published = current;
             if lock(&self.editor).predictions.is_partial() {
-                // The edited cell's diagnostics go out before the other cells are looked at.
+                // The diagnostics around the edit go out before the other cells are looked at.
                 tokio::time::sleep(Duration::from_millis(1)).await;
                 self.edit(|editor| editor.predictions.complete());
             }

@@ -11,6 +11,8 @@ use crate::rules;
 use crate::settings::{Settings, folder_of};
 use crate::syntax::{Module, Program, Syntax};
 
+const NEIGHBOURS: usize = 3;
+
 /// A script, or the code cells of a notebook.
 #[derive(Default)]
 pub struct Unit {
@@ -32,10 +34,16 @@ impl Unit {
         self.documents.iter().find(|(_, module)| module.id == source).map(|(uri, module)| (uri, module))
     }
 
-    /// Renews the findings of the cells whose ids are above `known`.
+    /// Renews the findings of the cells whose ids are above `known`, and of those near enough to be on screen.
     fn predict(&mut self, known: SourceId) {
-        let (fresh, kept): (Vec<_>, Vec<_>) =
-            self.documents.iter().map(|(_, module)| module).partition(|it| it.id > known);
+        let is_near_a_change = |index: usize| {
+            let around = index.saturating_sub(NEIGHBOURS)..self.documents.len().min(index + NEIGHBOURS + 1);
+            self.documents[around].iter().any(|(_, module)| module.id > known)
+        };
+        let (mut fresh, mut kept) = (Vec::new(), Vec::new());
+        for (index, (_, module)) in self.documents.iter().enumerate() {
+            if is_near_a_change(index) { &mut fresh } else { &mut kept }.push(module);
+        }
         self.findings.retain(|(finding, _)| kept.iter().any(|module| module.id == finding.place.source));
         self.is_partial = !kept.is_empty();
         if !self.is_excluded {
