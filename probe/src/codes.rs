@@ -57,6 +57,8 @@ pub struct Codes {
     /// By the file name that IPython compiles a cell under.
     pub cells: FxHashMap<String, LineTable>,
     files: FxHashMap<String, File>,
+    /// Whether each is the user's.
+    module_files: FxHashMap<String, bool>,
     libraries: Vec<PathBuf>,
     next_id: u64,
 }
@@ -85,9 +87,15 @@ impl Codes {
         self.known.iter().find(|(_, code)| has_id(code)).map(|(&address, _)| address)
     }
 
-    /// Whether code of the user's has been seen running from this file.
-    pub fn is_users(&self, filename: &str) -> bool {
-        self.files.contains_key(filename)
+    /// Whether a module's file is the user's. If so it is read, even if its code has not been seen running.
+    pub fn is_users(&mut self, ledger: &mut Ledger, filename: &str) -> bool {
+        if let Some(&known) = self.module_files.get(filename) {
+            return known;
+        }
+        let facts = CodeFacts { filename: filename.to_owned(), name: String::new(), first_line: 1, is_function: false };
+        let is_users =
+            self.files.contains_key(filename) || filename.ends_with(".py") && self.file(ledger, &facts).is_some();
+        *self.module_files.entry(facts.filename).or_insert(is_users)
     }
 
     fn user_code(&mut self, ledger: &mut Ledger, facts: &CodeFacts) -> Option<Box<UserCode>> {

@@ -64,7 +64,9 @@ impl<'py> Roots<'py> {
             // `multiprocessing` gives the main module a second name.
             let is_main = main.as_ref().is_some_and(|main| main.is(&dict));
             let file = dict.get_item(intern!(py, "__file__"))?.as_ref().and_then(text).filter(|_| !is_main);
-            if file.is_some_and(|file| state::with(|probe| probe.codes.is_users(&file)) == Some(true)) {
+            if file
+                .is_some_and(|file| state::with(|probe| probe.codes.is_users(&mut probe.ledger, &file)) == Some(true))
+            {
                 heap.user_modules.insert(name.clone());
                 namespaces.retain(|namespace| !namespace.is(&dict));
                 let globals = named_items(&dict).filter(|(name, _)| !name.starts_with("__"));
@@ -93,7 +95,9 @@ impl<'py> Roots<'py> {
             let outermost = frames.iter().rposition(is_users).map_or(0, |index| index + 1);
             for frame in &frames[..outermost] {
                 let (is_users, facts) = (is_users(frame), layout.facts(frame));
-                let locals = if facts.is_function { layout.locals(py, frame)? } else { Vec::new() };
+                // From 3.13, the interpreter has frames of its own, whose code has not even a list of names.
+                let has_variables = facts.is_function && (is_users || facts.filename.ends_with(".py"));
+                let locals = if has_variables { layout.locals(py, frame)? } else { Vec::new() };
                 let numbers: Rc<[_]> = whole_numbers(locals.iter()).collect();
                 for (name, value) in locals.into_iter().filter(|(name, _)| !name.starts_with('.')) {
                     let (all, path, through) = match name.as_str() {

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use rustc_hash::FxHashSet;
 use vramlens_ledger::Reached;
-use vramlens_protocol::census::{Holder, Link, Repeats, Route};
+use vramlens_protocol::census::{Growth, Holder, Link, Repeats, Route};
 use vramlens_protocol::host::now;
 use vramlens_protocol::probe::Site;
 
@@ -62,19 +62,20 @@ pub fn survey<'py>(py: Python<'py>, mut plan: Plan<'_, 'py>) -> PyResult<Survey>
     if let Some(strays) = strays(&heap, &mut graphs, false).filter(|_| is_whole)
         && let Some(sought) = plan.sought(&strays)
     {
-        let start = now();
-        graphs.deadline = start + HEAP_MICROSECONDS;
+        graphs.deadline = now() + HEAP_MICROSECONDS;
         garbage::walk(&mut heap, garbage::young_objects(py)?, graphs.deadline);
         let left = self::strays(&heap, &mut graphs, false).unwrap_or_default();
         let mut hopeless = None;
-        if left.len() * 2 > strays.len() {
+        if left.len() * 2 > strays.len() && plan.may_search(&left, &heap, &mut graphs) {
+            let start = now();
             is_whole = search_heap(py, &mut heap, &roots, &graphs, &left, sought)?;
+            search_microseconds = now() - start;
             graphs.deadline = now() + GRAPH_MICROSECONDS;
             unheld = self::strays(&heap, &mut graphs, false).filter(|_| is_whole);
             hopeless = self::strays(&heap, &mut graphs, true).filter(|_| is_whole);
         }
         state::with(|probe| probe.ledger.mark_sought(&strays, &hopeless.unwrap_or_default()));
-        (graphs.deadline, search_microseconds) = (now() + GRAPH_MICROSECONDS, now() - start);
+        graphs.deadline = now() + GRAPH_MICROSECONDS;
     }
     graphs.note(&heap);
     let bearing = heap.tensors.iter().copied().filter(|&tensor| graphs.facts(tensor).holds_memory()).collect();
@@ -115,10 +116,22 @@ impl Plan<'_, '_> {
                 sought = Some(if is_unfinished { Sought::Unfinished } else { Sought::Anything });
             }
         }
-        let is_allowed = !self.is_in_backward && (is_at_rest || SEARCHING.is_left());
         sought
             .or((have_lasted && (is_at_rest || self.searched.is_empty())).then_some(Sought::Anything))
-            .filter(|_| is_allowed)
+            .filter(|_| !self.is_in_backward)
+    }
+
+    /// Not for what grows along with a graph that a variable holds: that is the part which autograd hides.
+    fn may_search(&self, strays: &Reached, heap: &Heap, graphs: &mut Graphs) -> bool {
+        let held = graphs.reach(&heap.tensors).unwrap_or_default();
+        let (held, strays) =
+            state::with(|probe| (probe.ledger.growth(&held), probe.ledger.growth(strays))).unwrap_or_default();
+        let is_hidden_part = |stray: &Growth| {
+            held.iter().any(|held| {
+                held.in_loop == stray.in_loop && held.per_iteration.graph > 0 && held.iterations + 1 >= stray.iterations
+            })
+        };
+        (self.namespace.is_some() || SEARCHING.is_left()) && !strays.iter().any(is_hidden_part)
     }
 }
 
