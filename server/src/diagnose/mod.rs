@@ -3,6 +3,8 @@
 mod batches;
 mod blame;
 mod bounded;
+mod causes;
+mod criteria;
 mod evidence;
 mod growth;
 mod leak;
@@ -45,8 +47,8 @@ impl Case<'_> {
 }
 
 /// The most severe first. Each kind sees those before it, so that one cause gives one finding.
-pub fn findings(case: &Case) -> Vec<Finding> {
-    let mut found = growth::findings(case);
+pub fn findings<'a>(case: &Case<'a>) -> Vec<Finding> {
+    let mut found = causes::findings(case);
     found.extend(pinned::findings(case, &found));
     found.extend(batches::findings(case, &found));
     found.extend(spike::findings(case, &found));

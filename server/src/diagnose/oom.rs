@@ -1,6 +1,6 @@
 //! Explains a failed allocation: what was asked for, what had the memory, and what to change.
 
-use vramlens_protocol::census::{Census, Failure, Role, Room};
+use vramlens_protocol::census::{Census, Failure, Holding, Role, Room};
 use vramlens_protocol::peaks::Phase;
 use vramlens_protocol::probe::Site;
 use vramlens_protocol::report::{Kind, Related};
@@ -37,7 +37,7 @@ struct Cause<'a> {
 
 pub fn findings(case: &Case, earlier: &[Finding]) -> Vec<Finding> {
     let explain = |(&site, (census, count)): (&Site, &(std::sync::Arc<Census>, u64))| {
-        Some(finding(&Account::of(case, census.failure.as_ref()?), census, site, *count, earlier))
+        Some(finding(case, &Account::of(case, census.failure.as_ref()?), census, site, *count, earlier))
     };
     case.evidence.failures.iter().filter_map(explain).collect()
 }
@@ -86,18 +86,23 @@ impl<'a> Account<'a> {
         )
     }
 
-    fn cause<'f>(&self, earlier: &'f [Finding]) -> Cause<'f> {
+    fn cause<'f>(&self, case: &Case, census: &Census, earlier: &'f [Finding]) -> Cause<'f> {
         let (failure, limit) = (self.failure, self.room.limit);
         let plain =
             |rule, sentence: String, remedy: &str| Cause { rule, sentence, fixes: vec![advice(remedy)], finding: None };
-        let batch_is_it = |finding: &Finding| {
-            finding.related.iter().any(|it| failure.stack.iter().any(|site| site.source == it.place.source))
+        let is_running = |header: Site| {
+            let mut running = failure.stack.iter().filter_map(|&site| case.program.statement(site));
+            case.program.statement(header).is_some_and(|around| running.any(|statement| around.contains(statement)))
+        };
+        let is_alive = |allocated_at: Site| {
+            let has_it = |holding: &Holding| holding.allocated_at.iter().any(|(site, _)| *site == allocated_at);
+            census.holdings.as_ref().is_none_or(|holdings| holdings.iter().any(has_it))
         };
         let suffices = |finding: &&Finding| {
             let is_now = match finding.kind {
-                Kind::VariableBatch => batch_is_it(finding),
+                Kind::VariableBatch => finding.related.iter().any(|header| is_running(header.place)),
                 Kind::Spike => failure.stack.contains(&finding.place),
-                _ => true,
+                _ => finding.related.is_empty() || finding.related.iter().any(|it| is_alive(it.place)),
             };
             let bytes = finding.bytes.unwrap_or(0);
             is_now && finding.device == Some(failure.device.to_string()) && bytes >= self.shortfall.max(limit / 10)
@@ -174,8 +179,8 @@ fn caused_by(finding: &Finding) -> Cause<'_> {
     Cause { rule, sentence, fixes: remedy, finding: Some(finding) }
 }
 
-fn finding(account: &Account, census: &Census, site: Site, count: u64, earlier: &[Finding]) -> Finding {
-    let (failure, room, cause) = (account.failure, account.room, account.cause(earlier));
+fn finding(case: &Case, account: &Account, census: &Census, site: Site, count: u64, earlier: &[Finding]) -> Finding {
+    let (failure, room, cause) = (account.failure, account.room, account.cause(case, census, earlier));
     let asker = failure.maker.as_ref().map_or("This line".to_owned(), |maker| format!("In {maker}, this line"));
     let mut message = format!("Out of memory on {}. {asker} asked for {}", failure.device, size(failure.request));
     message += &match failure.room {

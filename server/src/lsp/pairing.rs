@@ -25,6 +25,9 @@ pub struct Paired<'a> {
 impl<'a> Paired<'a> {
     pub fn new(uri: Uri, module: &'a Module, text: &'a str) -> Self {
         let lines: Vec<_> = text.lines().collect();
+        if *module.text == *text {
+            return Paired { uri, module, moved_to: (0..lines.len() as u32).map(Some).collect(), lines };
+        }
         let trimmed =
             |text: &'a str| text.trim_start_matches('\u{feff}').lines().map(str::trim_end).collect::<Vec<_>>();
         let (ran, now) = (trimmed(&module.text), trimmed(text));

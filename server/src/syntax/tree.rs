@@ -1,9 +1,10 @@
 //! Tree-sitter's tree as one array. The rules ask for parents and names all the time, which it has to search for.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use tree_sitter::{Language, Parser, TreeCursor};
 
 static PYTHON: LazyLock<Language> = LazyLock::new(|| tree_sitter_python::LANGUAGE.into());
@@ -38,6 +39,13 @@ pub struct Tree {
     /// The line and bytes of each.
     pub comments: Vec<(u32, Range<usize>)>,
     identifiers: FxHashMap<Box<str>, Vec<u32>>,
+    /// A bit for each name's hash. Most of a notebook's cells lack any one name, and this says so at once.
+    spelled: [u64; 4],
+}
+
+fn bit_of(name: &str) -> (usize, u64) {
+    let hash = FxBuildHasher.hash_one(name);
+    (hash as usize / 64 % 4, 1 << (hash % 64))
 }
 
 impl Tree {
@@ -74,6 +82,8 @@ impl Tree {
         }
         if kind == "identifier" {
             let name = text.get(node.byte_range()).unwrap_or_default();
+            let (word, bit) = bit_of(name);
+            self.spelled[word] |= bit;
             match self.identifiers.get_mut(name) {
                 Some(known) => known.push(index),
                 None => drop(self.identifiers.insert(name.into(), vec![index])),
@@ -97,6 +107,7 @@ impl Tree {
     }
 
     pub fn mentions(&self, name: &str) -> &[u32] {
-        self.identifiers.get(name).map_or(&[], Vec::as_slice)
+        let (word, bit) = bit_of(name);
+        if self.spelled[word] & bit == 0 { &[] } else { self.identifiers.get(name).map_or(&[], Vec::as_slice) }
     }
 }
