@@ -57,6 +57,30 @@ def test_detach_is_withheld_where_it_would_break_the_program(tmp_path, device, d
     ]
 
 
+def test_a_statement_that_stores_plain_numbers_too_is_not_edited(tmp_path, device, device_env):
+    source = f"""
+    import collections, torch
+    model = torch.nn.Sequential(torch.nn.Linear(64, 1024), torch.nn.Tanh()).to("{device}")
+    x, totals = torch.ones(256, 64, device="{device}"), collections.defaultdict(float)
+    class Meter:
+        total = 0
+        def update(self, value):
+            self.total += value
+    losses, seconds = Meter(), Meter()
+    for step in range(12):
+        losses.update(model(x).sum())
+        seconds.update(0.5)
+    for step in range(12):
+        for name, value in dict(step=step, loss=model(x).sum()).items():
+            totals[name] += value
+    """
+    path = script(tmp_path, source)
+    command("run", "--python", sys.executable, "--fix", "--unsafe-fixes", path, cwd=tmp_path, env=device_env)
+    assert "losses.update(model(x).sum().detach())" in path.read_text()
+    assert "value.detach()" not in path.read_text()
+    assert "losses.total" not in [found["holder"] for found in run(path, device_env).report["findings"]]
+
+
 def test_a_large_data_set_does_not_hide_a_leak(tmp_path, device, device_env):
     source = f"""
     import types, torch

@@ -97,7 +97,7 @@ pub struct Holder {
     pub aliases: Vec<Vec<String>>,
     /// What lies between it and its tensors.
     pub beneath: Vec<Link>,
-    /// The path from one of its entries to the largest tensor there.
+    /// The path from one of its entries to the largest tensor there, one with a graph if any has.
     pub within_entry: Vec<String>,
     /// The way round the cycle, from the start of the route back to it.
     pub cycle: Vec<String>,

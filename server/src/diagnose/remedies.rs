@@ -5,7 +5,7 @@ use vramlens_protocol::probe::Device;
 use vramlens_protocol::report::Safety;
 
 use super::Case;
-use super::blame::Basis;
+use super::blame::{Basis, Blame};
 use super::growth::{Cause, Verdict, is_mostly_slack};
 use super::leak::Mechanism;
 use super::limits::PER_PARAMETER;
@@ -13,7 +13,7 @@ use super::pinned::{Pin, Pinned};
 use crate::finding::Fix;
 use crate::fixes::advice::advice;
 use crate::fixes::{self, Entries, Facts};
-use crate::syntax::stores::{How, Path, Store};
+use crate::syntax::stores::{How, Path, Piece, Store};
 use crate::syntax::{Program, Syntax};
 
 pub fn of_bounded(case: &Case, verdict: &Verdict) -> Vec<Fix> {
@@ -139,7 +139,10 @@ fn of_stored<'a>(program: &Program<'a>, verdict: &Verdict<'a>) -> Vec<Fix> {
             )
         }
         (Basis::SomeStore | Basis::OnlyStore, ..) if !is_comprehension => {
-            fixes::for_store(program, &blame.store, &facts)
+            match passing_calls(program, &blame.store)[..] {
+                [] => fixes::for_store(program, &blame.store, &facts),
+                ref calls => of_meter(program, blame, calls, facts),
+            }
         }
         (Basis::Call, Some(call), _) => fixes::for_call(program, call, &facts),
         _ if blame.holder.route.passes(Link::LibraryCall)
@@ -158,6 +161,33 @@ fn of_stored<'a>(program: &Program<'a>, verdict: &Verdict<'a>) -> Vec<Fix> {
     }
 }
 
+/// The calls of the storing function, if what it stores comes of an argument.
+fn passing_calls<'a>(program: &Program<'a>, store: &Store<'a>) -> Vec<Syntax<'a>> {
+    let function = store.statement.scope();
+    let mut read = store.value.descendants().filter(|node| node.kind() == "identifier" && node.text() != "self");
+    let is_passed = |name: Syntax| function.parameters().iter().any(|parameter| parameter.text() == name.text());
+    let calls =
+        program.statements().flat_map(Syntax::own_nodes).filter(|call| call.called_name() == Some(function.name()));
+    if function.is_function() && function.name() != "forward" && read.any(is_passed) {
+        calls.collect()
+    } else {
+        Vec::new()
+    }
+}
+
+/// A function that stores what it is given may be given plain numbers too, which have no `.detach()`.
+fn of_meter<'a>(program: &Program<'a>, blame: &Blame<'a>, calls: &[Syntax<'a>], facts: Facts<'a>) -> Vec<Fix> {
+    let is_fixed = |call: &Syntax| {
+        let is_plain = |part: Syntax| !matches!(part.kind(), "subscript" | "list_splat" | "dictionary_splat");
+        call.ancestors().find(|around| around.is_loop()) == Some(blame.body) && call.descendants().all(is_plain)
+    };
+    match (calls, blame.call_in_loop()) {
+        ([only], _) if is_fixed(only) => fixes::for_store(program, &blame.store, &facts),
+        (_, Some(call)) => fixes::for_call(program, call, &Facts { scalar: false, ..facts }),
+        _ => vec![advice(format!("Detach the tensors that are passed in to be stored in {}", facts.holder))],
+    }
+}
+
 /// What the value that the statement stores is.
 fn entries(verdict: &Verdict) -> Entries {
     let (holder, store) = (verdict.blame.holder, &verdict.blame.store);
@@ -165,6 +195,7 @@ fn entries(verdict: &Verdict) -> Entries {
     let is_one_tensor = holder.entries.is_none() && holder.entries_are_tensors;
     let is_target = store.target.overlaps(&path) && store.target.tail().1.len() == path.tail().1.len();
     match store.how {
+        _ if store.target.0.contains(&Piece::Item(None)) && store.how != How::Carries => Entries::Mixed,
         _ if !is_target && store.how != How::Carries => Entries::Unknown,
         How::Carries if is_one_tensor && is_target => Entries::Tensors,
         How::Carries if store.target.overlaps(&path) && holder.entries_are_tensors => Entries::Nested,

@@ -60,6 +60,8 @@ pub enum Entries {
     Tensors,
     /// Tuples, lists or dictionaries with tensors in them.
     Nested,
+    /// The statement serves other holders too, and may give them plain numbers.
+    Mixed,
     Unknown,
 }
 

@@ -27,7 +27,9 @@ pub fn fixes<'a>(program: &Index<'a>, value: Syntax<'a>, how: How, facts: &Facts
     let is_list = how == How::AddsMany && !value.is_display() && !is_tensor(program, value);
     let holds_tensors = || program.resolved(value).leaves().into_iter().all(|part| is_tensor(program, part));
     let is_iterable = is_list && (facts.entries == Entries::Tensors || holds_tensors());
-    let is_one = is_summed || is_iterable || facts.entries == Entries::Tensors && !value.is_display();
+    let is_one = is_summed && facts.entries != Entries::Mixed
+        || is_iterable
+        || facts.entries == Entries::Tensors && !value.is_display();
     let tensors = if is_one { Some(vec![value]) } else { tensors_in(program, value, facts) };
     remedies(program, value, Stored { tensors: tensors.unwrap_or_default(), is_iterable, is_summed }, facts)
 }

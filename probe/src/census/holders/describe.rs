@@ -54,10 +54,13 @@ impl Search<'_, '_, '_> {
         })
     }
 
-    /// What the tensors beneath these nodes are like, and what leads to the largest beneath the first.
+    /// What the tensors beneath these nodes are like, and what leads to the weightiest beneath the first.
     pub(super) fn contents(&self, nodes: &[NodeId]) -> Holder {
         let (tensors, closure) = (self.tensors(nodes), self.bearing.beneath(self.heap, nodes[0]));
-        let largest = closure.tensors.iter().max_by_key(|&&tensor| self.graphs.facts(tensor).used);
+        let largest = closure.tensors.iter().max_by_key(|&&tensor| {
+            let facts = self.graphs.facts(tensor);
+            (facts.grad_fn.is_some(), facts.used)
+        });
         let chain = largest.map(|&largest| closure.chain(largest)).unwrap_or_default();
         let beneath = spell(self.heap, &Route::default(), chain.get(1..).unwrap_or_default()).route;
         Holder {

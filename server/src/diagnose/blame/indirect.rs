@@ -84,6 +84,15 @@ impl<'a> Search<'a, '_> {
 }
 
 impl<'a> Blame<'a> {
+    /// The loop's one call that is closest to the holder: `meter.update(loss)` for `meter.total`.
+    pub fn call_in_loop(&self) -> Option<Syntax<'a>> {
+        let calls = self.body.descendants().filter(|call| !call.arguments().is_empty());
+        let all: Vec<_> = calls.filter_map(|call| Some((closeness(self.holder, call)?, call))).collect();
+        let most = all.iter().map(|(closeness, _)| *closeness).max()?;
+        let mut closest = all.into_iter().filter(|(closeness, _)| *closeness == most).map(|(_, call)| call);
+        closest.next().filter(|_| closest.next().is_none())
+    }
+
     /// The statement's call that is made on the holder or its owner, or is given it.
     pub fn call(&self) -> Option<Syntax<'a>> {
         let closeness = |call: Syntax<'a>| Some((closeness(self.holder, call)?, call));
