@@ -4,7 +4,6 @@ ENVS := $(CURDIR)/.envs
 UV := $(ENVS)/uv/bin/uv
 WHEEL := $(ENVS)/wheel-built
 MAIN := $(ENVS)/3.12/bin
-OTHER_VERSIONS := 3.10 3.11 3.13 3.14
 SOURCES := pyproject.toml Cargo.toml Cargo.lock \
 	$(shell find protocol probe server -name '*.rs' -o -name '*.py' -o -name '*.pyi' -o -name Cargo.toml)
 
@@ -55,11 +54,17 @@ test-rust:
 test-python: $(ENVS)/3.12/installed
 	$(MAIN)/python -m pytest -q -n 2 --dist worksteal
 
-# What depends on the versions of Python, PyTorch and IPython.
-SAME_ON_ALL_VERSIONS := cases fixes predictions
-test-versions: $(OTHER_VERSIONS:%=test-python-%)
+# The oldest and newest get all that depends on PyTorch and IPython; those between, what depends on Python's frames.
+BY_PYTHON := ledger figures holders harmless
+BY_LIBRARIES := $(BY_PYTHON) leaks oom pinned notebooks editor command nvml
+tests-3.10 := $(BY_LIBRARIES)
+tests-3.11 := $(BY_PYTHON)
+tests-3.13 := $(BY_PYTHON)
+tests-3.14 := $(BY_LIBRARIES)
+test-versions: test-python-3.10 test-python-3.14 test-python-3.11 test-python-3.13
 test-python-%: $(ENVS)/%/installed
-	$(ENVS)/$*/bin/python -m pytest -q -p no:cacheprovider -m gpu -k 'not test_nvml or cache or sampled' $(SAME_ON_ALL_VERSIONS:%=--ignore tests/test_%.py)
+	$(ENVS)/$*/bin/python -m pytest -q -p no:cacheprovider -m gpu -k 'not test_nvml or cache or sampled' \
+		$(tests-$*:%=tests/test_%.py)
 	$(ENVS)/$*/bin/python -m pytest -q -p no:cacheprovider -m 'not gpu' tests/test_figures.py
 
 test-vscode: vsix $(ENVS)/kernel/ready $(ENVS)/code-server/bin/code-server

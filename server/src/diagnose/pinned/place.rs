@@ -30,7 +30,10 @@ pub fn assignment<'a>(case: &Case<'a>, owner: &'a Route, holding: &Holding) -> O
     let mut names = path.0[..own].iter().rev().filter(|piece| !matches!(piece, Piece::Item(_)));
     names.find_map(|name| {
         let assigns = |statement: &Syntax<'a>| {
-            let mut assigned = assigned(*statement).flat_map(|(left, _)| targets(left)).filter_map(Path::of);
+            let is_no_constant =
+                |(_, value): &(Syntax, Syntax)| value.descendants().any(|it| it.kind() == "identifier");
+            let mut assigned =
+                assigned(*statement).filter(is_no_constant).flat_map(|(left, _)| targets(left)).filter_map(Path::of);
             assigned.any(|target| target.tail().0 == *name)
         };
         let running = holding.stack.iter().rev().filter_map(|&site| case.program.statement(site)).find(assigns);
