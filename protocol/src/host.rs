@@ -24,8 +24,12 @@ pub fn socket_directory() -> io::Result<PathBuf> {
 
 /// Microseconds on the clock that all processes of the machine share.
 pub fn now() -> u64 {
+    microseconds(libc::CLOCK_MONOTONIC)
+}
+
+pub fn microseconds(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is a valid place to write to.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    unsafe { libc::clock_gettime(clock, &mut time) };
     time.tv_sec as u64 * 1_000_000 + time.tv_nsec as u64 / 1_000
 }

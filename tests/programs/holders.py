@@ -133,7 +133,7 @@ def by_joining():
 
 
 def in_a_comprehension():
-    scores = [score() for _ in range(STEPS)]  # graph-kept-in-container: scores
+    scores = [model(x).sum() for _ in range(STEPS)]  # graph-kept-in-container: scores
     return len(scores)
 
 
@@ -230,6 +230,22 @@ def in_a_modules_state():
         cell()
 
 
+class Average:
+    sum = count = 0
+
+    def update(self, value):
+        self.sum += value  # graph-accumulated: meter.sum
+        self.count += 1
+        self.mean = self.sum / self.count
+
+
+def in_a_meter():
+    meter = Average()
+    for _ in range(8):
+        meter.update(score())
+    return f"{meter.mean:.1f}"
+
+
 def in_a_first_epoch():
     history = []
     for _epoch in range(1):
@@ -297,6 +313,7 @@ in_a_window()
 in_a_ring()
 in_a_memo_that_fills_up()
 in_a_modules_state()
+in_a_meter()
 in_a_first_epoch()
 is_made_anew_each_epoch()
 is_flushed_now_and_then()

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use vramlens_protocol::host::now;
+use vramlens_protocol::host::{microseconds, now};
 
 /// One part in this many of the time is allowed, after a first burst.
 const TIME_SHARE: u64 = 200;
@@ -26,4 +26,9 @@ impl Allowance {
         let paid_at = self.paid_at.load(Ordering::Relaxed).max(now());
         self.paid_at.store(paid_at + microseconds * TIME_SHARE, Ordering::Relaxed);
     }
+}
+
+/// Microseconds of this thread's own work, so that a busy machine gets the same findings as an idle one.
+pub fn time_worked() -> u64 {
+    microseconds(libc::CLOCK_THREAD_CPUTIME_ID)
 }

@@ -7,9 +7,9 @@ use pyo3::types::{PyList, PyString, PyTuple, PyType};
 use rustc_hash::{FxHashMap, FxHashSet};
 use vramlens_ledger::Reached;
 use vramlens_protocol::census::Role;
-use vramlens_protocol::host::now;
 
 use super::Object;
+use super::allowance::time_worked;
 use super::barrier::CallBarrier;
 use super::classes::Class;
 use super::heap::{Heap, NodeId};
@@ -71,6 +71,11 @@ impl<'a, 'py> Graphs<'a, 'py> {
         self.roles.get(&address).copied()
     }
 
+    /// The blocks in all the graphs that have been followed.
+    pub fn saved(&self) -> impl Iterator<Item = usize> {
+        self.nodes.values().flat_map(|node| &node.blocks).copied()
+    }
+
     pub fn may_lead_to(&self, tensor: &Object<'py>, blocks: &Reached) -> bool {
         let facts = self.tensors.facts(tensor);
         facts.grad_fn.is_some() || facts.blocks().any(|address| blocks.contains_key(&address))
@@ -97,7 +102,9 @@ impl<'a, 'py> Graphs<'a, 'py> {
                 continue;
             }
             if !self.nodes.contains_key(&id) {
-                self.in_time()?;
+                if self.nodes.len().is_multiple_of(16) {
+                    self.in_time()?;
+                }
                 let raise = || if self.has_raw_data { None } else { CallBarrier::raise(object.py()) };
                 let barrier = barrier.get_or_insert_with(raise).as_ref();
                 let node = self.read(object, barrier);
@@ -112,7 +119,7 @@ impl<'a, 'py> Graphs<'a, 'py> {
     }
 
     fn in_time(&self) -> Option<()> {
-        (now() < self.deadline).then_some(())
+        (time_worked() < self.deadline).then_some(())
     }
 
     fn read(&mut self, object: Object<'py>, barrier: Option<&CallBarrier<'py>>) -> Node<'py> {

@@ -6,9 +6,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use rustc_hash::{FxHashMap, FxHashSet};
 use vramlens_protocol::census::Route;
-use vramlens_protocol::host::now;
 
 use super::Object;
+use super::allowance::time_worked;
 use super::classes::{Class, Classes};
 use super::members::{for_each_referent, text, type_attribute};
 
@@ -147,7 +147,7 @@ impl<'py> Heap<'py> {
             for _ in 0..self.queue.len() {
                 let Some(id) = self.queue.pop_front() else { return };
                 self.open(id);
-                if id % 256 == 0 && now() > deadline {
+                if id % 256 == 0 && time_worked() > deadline {
                     return;
                 }
             }
@@ -156,7 +156,7 @@ impl<'py> Heap<'py> {
 
     /// Returns whether it got to the end in time.
     pub fn walk(&mut self, deadline: u64) -> bool {
-        while now() < deadline {
+        while time_worked() < deadline {
             if self.queue.is_empty() {
                 let Some(id) = self.long.pop_front() else { return true };
                 self.open(id);

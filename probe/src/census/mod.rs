@@ -27,10 +27,9 @@ use std::sync::{Arc, Mutex};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use vramlens_protocol::census::{Census, Failure};
-use vramlens_protocol::host::now;
 use vramlens_protocol::probe::Site;
 
-use self::allowance::{LOOKING, SEARCHING};
+use self::allowance::{LOOKING, SEARCHING, time_worked};
 use self::survey::{Plan, survey};
 use crate::state::lock;
 use crate::{state, torch};
@@ -77,7 +76,7 @@ extern "C" fn at_safe_point(_: *mut c_void) -> c_int {
 
 /// Takes a census from the running frames, or from `namespace` once a cell or script has ended.
 pub fn take(py: Python<'_>, reason: Option<Reason>, namespace: Option<&Bound<'_, PyDict>>) -> Option<Arc<Census>> {
-    let start = now();
+    let start = time_worked();
     let (level, is_in_backward) = state::with(|probe| (probe.ledger.level(), probe.ledger.is_in_backward()))?;
     // A program that retries after each failure must not be slowed down by the account of it.
     let looks = level > 0 && (LOOKING.is_left() || !matches!(reason, Some(Reason::Failure(_))));
@@ -89,7 +88,7 @@ pub fn take(py: Python<'_>, reason: Option<Reason>, namespace: Option<&Bound<'_,
     if namespace.is_none() {
         let searching = survey.as_ref().map_or(0, |survey| survey.search_microseconds);
         SEARCHING.spend(searching);
-        LOOKING.spend(now() - start - searching);
+        LOOKING.spend(time_worked() - start - searching);
     }
     let (holders, division) = survey.map_or_else(Default::default, |survey| (survey.holders, survey.division));
     let mut failure = if let Some(Reason::Failure(failure)) = reason { Some(failure) } else { None };

@@ -7,11 +7,10 @@ use pyo3::types::PyDict;
 use rustc_hash::FxHashSet;
 use vramlens_ledger::Reached;
 use vramlens_protocol::census::{Growth, Holder, Link, Repeats, Route};
-use vramlens_protocol::host::now;
 use vramlens_protocol::probe::Site;
 
 use super::Object;
-use super::allowance::SEARCHING;
+use super::allowance::{SEARCHING, time_worked};
 use super::bearing::Bearing;
 use super::garbage;
 use super::graph::Graphs;
@@ -56,26 +55,26 @@ pub fn survey<'py>(py: Python<'py>, mut plan: Plan<'_, 'py>) -> PyResult<Survey>
     let tensors = Tensors::new(py)?;
     let mut heap = Heap::new(py);
     let mut roots = Roots::gather(py, &mut heap, plan.namespace)?;
-    let mut is_whole = roots.walk_variables(&mut heap, now() + WALK_MICROSECONDS);
-    let mut graphs = Graphs::new(&tensors, plan.is_in_backward, now() + GRAPH_MICROSECONDS);
+    let mut is_whole = roots.walk_variables(&mut heap, time_worked() + WALK_MICROSECONDS);
+    let mut graphs = Graphs::new(&tensors, plan.is_in_backward, time_worked() + GRAPH_MICROSECONDS);
     let (mut unheld, mut search_microseconds) = (None, 0);
     if let Some(strays) = strays(&heap, &mut graphs, false).filter(|_| is_whole)
         && let Some(sought) = plan.sought(&strays)
     {
-        graphs.deadline = now() + HEAP_MICROSECONDS;
+        graphs.deadline = time_worked() + HEAP_MICROSECONDS;
         garbage::walk(&mut heap, garbage::young_objects(py)?, graphs.deadline);
         let left = self::strays(&heap, &mut graphs, false).unwrap_or_default();
         let mut hopeless = None;
         if left.len() * 2 > strays.len() && plan.may_search(&left, &heap, &mut graphs) {
-            let start = now();
+            let start = time_worked();
             is_whole = search_heap(py, &mut heap, &roots, &graphs, &left, sought)?;
-            search_microseconds = now() - start;
-            graphs.deadline = now() + GRAPH_MICROSECONDS;
+            search_microseconds = time_worked() - start;
+            graphs.deadline = time_worked() + GRAPH_MICROSECONDS;
             unheld = self::strays(&heap, &mut graphs, false).filter(|_| is_whole);
             hopeless = self::strays(&heap, &mut graphs, true).filter(|_| is_whole);
         }
         state::with(|probe| probe.ledger.mark_sought(&strays, &hopeless.unwrap_or_default()));
-        graphs.deadline = now() + GRAPH_MICROSECONDS;
+        graphs.deadline = time_worked() + GRAPH_MICROSECONDS;
     }
     graphs.note(&heap);
     let bearing = heap.tensors.iter().copied().filter(|&tensor| graphs.facts(tensor).holds_memory()).collect();

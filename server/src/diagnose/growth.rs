@@ -122,5 +122,13 @@ fn gradient<'a>(case: &Case<'a>, blame: &Blame<'a>) -> Gradient {
     let trains = |statement: Syntax| {
         statement.own_nodes().any(|node| is_backward(node) || TRAINING_NAMES.contains(&node.text()))
     };
-    if gradient == Gradient::Unknown && !case.program.statements().any(trains) { Gradient::Unused } else { gradient }
+    let is_evaluation = || {
+        let mut before = blame.body.scope().own_statements().into_iter().filter(|it| it.line() < blame.body.line());
+        let mode = |statement: Syntax<'a>| {
+            statement.own_nodes().filter_map(Syntax::called_name).find(|name| ["eval", "train"].contains(name))
+        };
+        blame.body.scope().is_function() && before.rfind(|it| mode(*it).is_some()).and_then(mode) == Some("eval")
+    };
+    let is_unused = gradient == Gradient::Unknown && (!case.program.statements().any(trains) || is_evaluation());
+    if is_unused { Gradient::Unused } else { gradient }
 }

@@ -175,6 +175,7 @@ impl<'a> Blame<'a> {
             let is_measured = parent.ancestors().next().is_some_and(|call| call.called_name() == Some("len"));
             let member = parent.field("attribute").or(parent.field("subscript")).map(Syntax::text);
             !is_measured
+                && node.role() != "function"
                 && !matches!(
                     parent.kind(),
                     "comparison_operator" | "global_statement" | "nonlocal_statement" | "if_statement"

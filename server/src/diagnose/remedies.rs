@@ -104,16 +104,9 @@ fn of_one<'a>(program: &Program<'a>, verdict: &Verdict<'a>) -> Vec<Fix> {
     })
 }
 
-fn of_stored<'a>(program: &Program<'a>, verdict: &Verdict<'a>) -> Vec<Fix> {
+fn of_stored<'a>(program: &Program<'a>, verdict: &'a Verdict<'a>) -> Vec<Fix> {
     let (blame, kept) = (&verdict.blame, &verdict.blame.growth.per_iteration);
-    // The builders' facts live as long as the program does.
-    let holder = blame
-        .holder
-        .route
-        .path
-        .iter()
-        .rfind(|piece| !piece.starts_with('['))
-        .map_or("it", |name| name.trim_start_matches('.'));
+    let holder = blame.name.as_deref().unwrap_or("the result");
     let facts = Facts {
         holder,
         graph: blame.holder.has_graph,

@@ -161,3 +161,18 @@ fn tensors_that_the_loop_works_with_are_no_leak() {
     assert_eq!(verdict(&[&format!("{LOOP}    print(len(losses))")], &["losses"], plain), "losses.append(loss.cpu())");
     assert_eq!(verdict(&[&format!("{LOOP}    attend(past=losses)")], &["losses"], plain), "silent");
 }
+
+#[test]
+fn a_meters_sum_is_not_a_tensors_nor_is_its_average_needed() {
+    let meter = "class M:\n  def add(self, x):\n    self.sum += x\n    self.mean = self.sum / 9\nx.sum().backward()";
+    let of_meter = |cell| verdict(&[meter, cell], &["m", ".sum"], |holder| holder.entries = None);
+    assert_ne!(of_meter("for x in xs:  # loop\n  m.add(f(x))"), "silent");
+    assert_ne!(
+        of_meter("def score():\n  f.eval()\n  for x in xs:  # loop\n    m.add(f(x))\n  return m.mean"),
+        "silent"
+    );
+    assert_eq!(
+        of_meter("while True:  # outer\n  for x in xs:  # loop\n    m.add(f(x))\n  m.mean.backward()"),
+        "silent"
+    );
+}

@@ -18,6 +18,9 @@ pub enum Gradient {
 /// Calls whose result is no tensor.
 const TO_PYTHON: [&str; 9] = ["item", "tolist", "numpy", "float", "int", "len", "str", "size", "numel"];
 
+/// Methods whose names are also common for attributes.
+const NAMESAKE_METHODS: [&str; 9] = ["sum", "mean", "max", "min", "var", "std", "norm", "values", "items"];
+
 /// Whether an expression's value is plainly no tensor. `float(x)` is none, but `x.float()` is.
 pub fn is_no_tensor(node: Syntax) -> bool {
     match node.called_name() {
@@ -54,6 +57,10 @@ impl<'a> Derived<'a> {
             match node.kind() {
                 _ if cuts_graph(node) => {}
                 "identifier" if self.0.contains(&Piece::Variable(node.text())) => return true,
+                // `x.sum()` is not the meter's `sum`.
+                "attribute" if node.role() == "function" && NAMESAKE_METHODS.contains(&node.name()) => {
+                    pending.extend(node.field("object"))
+                }
                 "attribute" if Path::of(node).is_some_and(|path| self.0.contains(&path.tail().0)) => return true,
                 "attribute" => pending.extend(node.field("object")),
                 "keyword_argument" => pending.extend(node.field("value")),
@@ -88,6 +95,8 @@ struct Follower<'a, 'p> {
     /// The names of the user's functions that take a gradient.
     gradient_functions: HashSet<&'a str>,
     found: Gradient,
+    /// Those that derived values have been assigned to, and that any other code can read.
+    attributes: Vec<Piece<'a>>,
 }
 
 impl<'a> Follower<'a, '_> {
@@ -120,9 +129,7 @@ impl<'a> Follower<'a, '_> {
             let known = derived.0.len();
             derived.bind(left);
             let is_new_attribute = |name: &Piece| matches!(name, Piece::Attribute(_)) && *name != derived.0[0];
-            if derived.0[known..].iter().any(is_new_attribute) {
-                self.found = self.found.max(Gradient::Unknown);
-            }
+            self.attributes.extend(derived.0[known..].iter().copied().filter(is_new_attribute));
         } else if !assignment.ancestors().any(|around| around.kind() == "if_statement") {
             let holder = derived.0[0];
             derived.0.retain(|name| *name == holder || *name != Piece::Variable(left.text()));
@@ -198,15 +205,19 @@ pub fn gradient_use<'a>(program: &Program<'a>, store: &Store<'a>, callers: &[Sit
         (functions.iter().filter(|function| function.walk(|_| true).into_iter().any(takes_gradient)))
             .filter_map(|function| Some(function.field("name")?.text()))
             .collect();
-    let mut follower = Follower { program, gradient_functions, found: Gradient::Unused };
+    let mut follower = Follower { program, gradient_functions, found: Gradient::Unused, attributes: Vec::new() };
     follower.scan_from(store.statement, Derived(vec![holder]), callers);
+    let shared = [vec![holder], std::mem::take(&mut follower.attributes)].concat();
+    if matches!(holder, Piece::Variable(_)) && shared.len() > 1 {
+        follower.found = follower.found.max(Gradient::Unknown);
+    }
     if matches!(holder, Piece::Variable(name) if is_local(scope, name)) {
         return follower.found;
     }
     let shares_holder = |other: &Syntax| !matches!(holder, Piece::Variable(name) if is_local(*other, name));
     let modules = program.0.iter().map(|module| module.root()).filter(|_| scope.is_function());
     for other in functions.into_iter().chain(modules).filter(|other| *other != scope).filter(shares_holder) {
-        if follower.scan(&other.own_statements(), Derived(vec![holder])) {
+        if follower.scan(&other.own_statements(), Derived(shared.clone())) || !follower.attributes.is_empty() {
             follower.found = follower.found.max(Gradient::Unknown);
         }
     }

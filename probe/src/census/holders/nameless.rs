@@ -47,6 +47,8 @@ impl Search<'_, '_, '_> {
     pub(super) fn unnamed(&mut self, roots: &[&Root], strays: Reached) -> Option<Holder> {
         let nodes: Vec<_> = roots.iter().map(|root| root.node).collect();
         let mut reached: FxHashMap<_, _> = self.graphs.reach(&nodes)?;
+        // A saved tensor keeps its Python object, which then looks like one that is being collected.
+        reached.extend(self.graphs.saved().map(|address| (address, 0)));
         reached.retain(|address, _| strays.contains_key(address));
         let reached = strays.into_iter().chain(reached).collect();
         let mut growth = state::with(|probe| probe.ledger.growth(&reached))?;
