@@ -16,6 +16,8 @@ use crate::fixes::{self, Entries, Facts};
 use crate::syntax::stores::{How, Path, Piece, Store};
 use crate::syntax::{Program, Syntax};
 
+const COLLECT: &str = "import gc; gc.collect()";
+
 pub fn of_bounded(case: &Case, verdict: &Verdict) -> Vec<Fix> {
     match verdict.limit.as_ref().map(|limit| limit.setting.as_ref().map(|(name, _)| name.as_str())) {
         None | Some(Some(PER_PARAMETER)) => Vec::new(),
@@ -39,9 +41,10 @@ pub fn of_pinned<'a>(case: &Case<'a>, pinned: &Pinned<'a>) -> Vec<Fix> {
         Pin::History => "Run `%vramlens release`. Ending a cell with ; keeps its value out of the history".to_owned(),
         Pin::LastError => "Run `%vramlens release`".to_owned(),
         Pin::Exception => format!("Keep str(error) instead of the exception, or run `del {first}`"),
-        Pin::Cycle => "Run `import gc; gc.collect()`".to_owned(),
-        Pin::OldOptimizer => format!("Make a new optimizer for the new model, or run `del {names}`"),
-        Pin::OldScheduler => format!("Make a new scheduler for the new optimizer, or run `del {first}`"),
+        Pin::Cycle => format!("Run `{COLLECT}`"),
+        // The imports that a process's first optimizer sets off leave it in a cycle.
+        Pin::OldOptimizer => format!("Make a new optimizer for the new model, or run `del {names}; {COLLECT}`"),
+        Pin::OldScheduler => format!("Make a new scheduler for the new optimizer, or run `del {first}; {COLLECT}`"),
         Pin::Dropped if pinned.owner.passes(Link::Cache) => format!("Run `{}.cache_clear()`", pinned.owner),
         Pin::Dropped | Pin::Checkpoint => format!("If it is no longer needed, run `del {names}`"),
         Pin::Generator => format!("Run `{first}.close()`"),
@@ -131,12 +134,10 @@ fn of_stored<'a>(program: &Program<'a>, verdict: &'a Verdict<'a>) -> Vec<Fix> {
                 &Facts { entries, scalar: false, ..facts },
             )
         }
-        (Basis::SomeStore | Basis::OnlyStore, ..) if !is_comprehension => {
-            match passing_calls(program, &blame.store)[..] {
-                [] => fixes::for_store(program, &blame.store, &facts),
-                ref calls => of_meter(program, blame, calls, facts),
-            }
-        }
+        (Basis::SomeStore | Basis::OnlyStore, ..) if !is_comprehension => match passing_calls(program, blame)[..] {
+            [] => fixes::for_store(program, &blame.store, &facts),
+            ref calls => of_meter(program, blame, calls, facts),
+        },
         (Basis::Call, Some(call), _) => fixes::for_call(program, call, &facts),
         _ if blame.holder.route.passes(Link::LibraryCall)
             && program
@@ -154,14 +155,18 @@ fn of_stored<'a>(program: &Program<'a>, verdict: &'a Verdict<'a>) -> Vec<Fix> {
     }
 }
 
-/// The calls of the storing function, if what it stores comes of an argument.
-fn passing_calls<'a>(program: &Program<'a>, store: &Store<'a>) -> Vec<Syntax<'a>> {
-    let function = store.statement.scope();
+/// The calls of the storing function, if the loop is outside it and what it stores comes of an argument.
+fn passing_calls<'a>(program: &Program<'a>, blame: &Blame<'a>) -> Vec<Syntax<'a>> {
+    let (store, function) = (&blame.store, blame.store.statement.scope());
     let mut read = store.value.descendants().filter(|node| node.kind() == "identifier" && node.text() != "self");
     let is_passed = |name: Syntax| function.parameters().iter().any(|parameter| parameter.text() == name.text());
     let calls =
         program.statements().flat_map(Syntax::own_nodes).filter(|call| call.called_name() == Some(function.name()));
-    if function.is_function() && function.name() != "forward" && read.any(is_passed) {
+    if !blame.body.contains(store.statement)
+        && function.is_function()
+        && function.name() != "forward"
+        && read.any(is_passed)
+    {
         calls.collect()
     } else {
         Vec::new()
