@@ -7,7 +7,7 @@ import sys
 from support.editor import Editor
 from support.machine import PROGRAMS
 
-ROUNDS = 21
+ROUNDS = 7
 
 
 def main(env, folder):

@@ -41,7 +41,7 @@ def timed(count):
 
 steps = arithmetic if sys.argv[1] == "python" else training(getattr(models, sys.argv[1]))
 timed(5)
-count = math.ceil(0.2 * 10 / timed(10))
+count = math.ceil(1.5 * 10 / timed(10))
 for mode in sys.stdin:
     if mode.strip() == "probed":
         vramlens.attach()
