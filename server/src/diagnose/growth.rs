@@ -9,6 +9,7 @@ use super::limits::Limit;
 use super::{Case, bounded};
 use crate::syntax::Syntax;
 use crate::syntax::flow::{Gradient, gradient_use};
+use crate::syntax::gradients::takes_gradient;
 
 const FEWEST_BYTES: u64 = 2 << 20;
 const FEWEST_ITERATIONS: u64 = 5;
@@ -107,20 +108,18 @@ fn judge_at<'a>(case: &Case<'a>, sighted: &'a Sighted, depth: Option<u32>) -> Op
 fn gradient<'a>(case: &Case<'a>, blame: &Blame<'a>) -> Gradient {
     let (in_loop, statement) = (&blame.growth.in_loop, blame.store.statement);
     let is_in_loops_function = in_loop.repeats != Repeats::Callback && blame.body.scope() == statement.scope();
-    let is_backward =
-        |node: Syntax| node.called_name().is_some_and(|name| name.ends_with("backward") || name == "grad");
     let gradient = if case.evidence.was_consumed(blame.holder, in_loop.site) {
         Gradient::Needed
     } else if !blame.holder.has_graph {
         Gradient::Unused
     } else if blame.store.target.0.is_empty() {
         let is_number = statement.own_nodes().any(|node| node.called_name() == Some("item"));
-        if is_number && !statement.own_nodes().any(is_backward) { Gradient::Unused } else { Gradient::Unknown }
+        if is_number && !statement.own_nodes().any(takes_gradient) { Gradient::Unused } else { Gradient::Unknown }
     } else {
         gradient_use(case.program, &blame.store, if is_in_loops_function { &in_loop.callers } else { &[] })
     };
     let trains = |statement: Syntax| {
-        statement.own_nodes().any(|node| is_backward(node) || TRAINING_NAMES.contains(&node.text()))
+        statement.own_nodes().any(|node| takes_gradient(node) || TRAINING_NAMES.contains(&node.text()))
     };
     let is_evaluation = || {
         let mut before = blame.body.scope().own_statements().into_iter().filter(|it| it.line() < blame.body.line());

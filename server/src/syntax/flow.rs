@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use vramlens_protocol::probe::Site;
 
+use super::gradients::takes_gradient;
 use super::stores::{Path, Piece, Store, stores, targets};
 use super::{Program, Syntax};
 
@@ -36,10 +37,6 @@ pub fn cuts_graph(node: Syntax) -> bool {
         || matches!(node.called_name(), Some("detach" | "argmax" | "argmin"))
         || matches!(attribute, Some("data" | "shape"))
         || node.kind() == "comparison_operator"
-}
-
-fn takes_gradient(call: Syntax) -> bool {
-    call.called_name().is_some_and(|name| name.ends_with("backward") || name == "grad")
 }
 
 /// The variables and attributes whose values lead back to the stored one.
