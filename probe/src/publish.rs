@@ -91,7 +91,8 @@ pub struct Publisher {
 impl Publisher {
     pub fn new(is_kernel: bool, runner: Option<&Path>) -> io::Result<Self> {
         let version = env!("CARGO_PKG_VERSION").to_owned();
-        let hello = Hello { protocol: PROTOCOL, version, pid: std::process::id(), is_kernel };
+        let rank = std::env::var("RANK").ok().and_then(|rank| rank.parse().ok());
+        let hello = Hello { protocol: PROTOCOL, version, pid: std::process::id(), is_kernel, rank };
         let runner = runner.map(|path| Peer::greet(UnixStream::connect(path)?, &hello)).transpose()?;
         let listener = match listen(hello.pid) {
             Ok(listener) => Some(listener),

@@ -6,3 +6,4 @@ pub mod peaks;
 pub mod probe;
 pub mod report;
 pub mod size;
+pub mod view;

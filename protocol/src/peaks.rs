@@ -4,7 +4,19 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::probe::Site;
+use crate::probe::{Device, Site};
+
+/// How far the bytes in tensors moved since the previous position, and where they stand.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Swing {
+    pub device: Device,
+    pub allocated: u64,
+    pub low: u64,
+    pub high: u64,
+    /// The innermost user statement of the allocation that reached `high`, if one did.
+    pub high_at: Option<Site>,
+}
 
 /// What the program was doing when it allocated a block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::census::{Census, Withdrawal};
-use crate::peaks::{Crest, Rhythm};
+use crate::peaks::{Crest, Maker, Rhythm, Swing};
 
 /// Raised only by a change that an older reader would misread.
 pub const PROTOCOL: u32 = 1;
@@ -34,6 +34,8 @@ pub struct Hello {
     pub pid: u32,
     /// A kernel's figures end with it; a script's stay on show.
     pub is_kernel: bool,
+    /// Of a distributed job's worker.
+    pub rank: Option<u32>,
 }
 
 /// What changed since the last update on this connection. The first one holds the whole state.
@@ -141,6 +143,9 @@ pub struct LineFigures {
     /// Of the loop whose site it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rhythm: Option<Arc<Rhythm>>,
+    /// The library frames between it and its largest block, outermost first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub beneath: Option<Arc<[Maker]>>,
 }
 
 /// Where the main thread was at one moment, and what PyTorch held then.
@@ -154,6 +159,8 @@ pub struct Position {
     /// User frames, outermost first.
     pub stack: Vec<Executing>,
     pub held: Vec<Held>,
+    /// For each device in use, the CPU included.
+    pub swings: Vec<Swing>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

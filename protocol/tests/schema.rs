@@ -1,11 +1,15 @@
 use std::path::Path;
 
+use schemars::schema_for;
 use vramlens_protocol::probe::Message;
 use vramlens_protocol::report::Report;
+use vramlens_protocol::view::View;
 
 #[test]
 fn the_published_schemas_are_current() {
-    for (name, schema) in [("report", schemars::schema_for!(Report)), ("probe", schemars::schema_for!(Message))] {
+    for (name, schema) in
+        [("report", schema_for!(Report)), ("probe", schema_for!(Message)), ("view", schema_for!(View))]
+    {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("schema/{name}.json"));
         let current = serde_json::to_string_pretty(&schema).unwrap() + "\n";
         if std::env::var_os("UPDATE_SCHEMA").is_some() {

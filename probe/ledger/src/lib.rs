@@ -205,7 +205,8 @@ impl Ledger {
             let execution = if may_have_repeated { self.book.serial() } else { active.execution.serial };
             stack.push(Executing { site: self.book.sources.statement(statement).site, execution });
         }
-        self.positions.push(self.book.revision, Position { time: now(), cell: self.cell, stack, held: self.held() });
+        let position = Position { time: now(), cell: self.cell, stack, held: self.held(), swings: Vec::new() };
+        self.positions.push(self.book.revision, position);
     }
 
     fn held(&self) -> Vec<Held> {

@@ -90,7 +90,7 @@ impl Line {
                 figures.add(tallies.get(device));
             }
             let Figures { allocated, delta, peak, live, crest, rhythm } = figures;
-            LineFigures { site, device, hits: self.hits, allocated, delta, peak, live, crest, rhythm }
+            LineFigures { site, device, hits: self.hits, allocated, delta, peak, live, crest, rhythm, beneath: None }
         })
     }
 }

@@ -1,0 +1,158 @@
+//! What the timeline, the holders' list and the status bars draw. Sizes are in bytes, and null if not measured.
+
+use serde::{Deserialize, Serialize};
+
+use crate::census::Role;
+use crate::report::{Kind, Severity};
+
+/// One process. Times are in seconds since its first figure.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct View {
+    /// Differs between processes, and so after a kernel's restart.
+    pub id: u64,
+    /// Such as `rank 1`, where several processes are shown together.
+    pub label: Option<String>,
+    pub state: State,
+    pub duration: f64,
+    /// GPUs first.
+    pub devices: Vec<DeviceView>,
+    /// The cell runs in the range asked for, oldest first.
+    pub runs: Vec<Run>,
+    pub markers: Vec<Marker>,
+    /// What the `place` of a point, run, marker or holder counts in.
+    pub places: Vec<Place>,
+    /// The latest run of each open cell.
+    pub cells: Vec<Cell>,
+    /// The largest first, as of the latest census.
+    pub holders: Option<Vec<Holder>>,
+    /// Why the NVIDIA driver gives no figures, if it does not.
+    pub driver_problem: Option<String>,
+    /// What is not exact, and why.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub enum State {
+    Running,
+    Idle,
+    Ended,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct DeviceView {
+    /// `cuda:N` or `cpu`.
+    pub id: String,
+    pub name: Option<String>,
+    pub capacity: Option<u64>,
+    /// The highest that `tensors` has been.
+    pub peak: Option<u64>,
+    /// Whether `tensors` is sampled too. `outside` and `others` always are.
+    pub estimated: bool,
+    pub now: Layers,
+    /// In the range asked for, with one more on either side. Thinning keeps the lowest and highest of each stretch.
+    pub points: Vec<Point>,
+}
+
+/// The parts of a device's memory, which add up to what is in use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Layers {
+    pub tensors: u64,
+    /// Reserved by PyTorch, and free.
+    pub cache: u64,
+    /// The process's, outside PyTorch.
+    pub outside: Option<u64>,
+    /// Other processes'.
+    pub others: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Point {
+    pub time: f64,
+    #[serde(flatten)]
+    pub layers: Layers,
+    /// The line that was executing.
+    pub place: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Run {
+    pub from: f64,
+    pub to: f64,
+    pub place: usize,
+}
+
+/// A finding, at the time that it was first made.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Marker {
+    pub time: f64,
+    /// Null if it is about all devices.
+    pub device: Option<String>,
+    pub kind: Kind,
+    pub severity: Severity,
+    pub message: String,
+    pub place: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Place {
+    /// `cell 3`, `cell 3, line 7` or `train.py:7`.
+    pub label: String,
+    /// The line as it ran; empty for a whole cell.
+    pub code: String,
+    /// Where it is now; null if it has been deleted.
+    pub target: Option<Target>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Target {
+    /// The document's; in a page, `#` and the id of the line's element.
+    pub uri: String,
+    /// From 0.
+    pub line: u32,
+}
+
+/// What one run of a cell did to the tensors.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Cell {
+    pub uri: String,
+    /// Such as `+96 MiB, peak 1.2 GiB`.
+    pub summary: String,
+    /// The same in sentences, for every device.
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Holder {
+    /// The variables that must all let go, the most direct first. None if no variable leads there.
+    pub names: Vec<String>,
+    pub device: String,
+    pub role: Role,
+    pub bytes: u64,
+    /// Of the largest tensor.
+    pub shape: Option<Vec<u64>>,
+    pub dtype: Option<String>,
+    /// Largest first.
+    pub allocated_at: Vec<Allocation>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Allocation {
+    pub place: usize,
+    pub bytes: u64,
+}
