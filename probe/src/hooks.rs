@@ -6,7 +6,7 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use pyo3::ffi;
-use vramlens_ledger::LARGE_BLOCK;
+use vramlens_ledger::{LARGE_BLOCK, TRACED_BLOCK};
 use vramlens_protocol::probe::Device;
 
 use crate::census::{self, Reason};
@@ -75,7 +75,11 @@ fn record(device: Device, address: *mut c_void, size: i64, reserved: Option<usiz
             probe.trace_maker();
         }
         if size > 0 {
-            return probe.ledger.allocate(&probe.seen, device, address.addr(), size as u64);
+            let has_grown = probe.ledger.allocate(&probe.seen, device, address.addr(), size as u64);
+            if size >= TRACED_BLOCK as i64 {
+                probe.trace_beneath(device, size as u64);
+            }
+            return has_grown;
         }
         probe.ledger.free(&probe.seen, address.addr());
         false

@@ -18,6 +18,8 @@ pub enum Part {
     Optimizer,
     /// An optimizer's `step` outside PyTorch, or any namesake.
     Step,
+    /// Only passes a call on.
+    Wrapper,
     /// The rest of PyTorch.
     Torch,
     Other,
@@ -31,7 +33,8 @@ impl Part {
             (_, "_call_impl") if facts.filename.ends_with("nn/modules/module.py") => Part::ModuleCall,
             (None, "_bootstrap") if facts.filename.ends_with("threading.py") => Part::ThreadStart,
             // Python 3.12 puts one between C and each function that it calls.
-            _ if facts.filename == "<shim>" => Part::Torch,
+            _ if facts.filename == "<shim>" => Part::Wrapper,
+            (Some("nn/modules/module.py"), "_wrapped_call_impl" | "inner") => Part::Wrapper,
             (None, "step") => Part::Step,
             (None, _) => Part::Other,
             (Some("autograd/__init__.py"), "backward" | "grad") => Part::Engine,
@@ -62,7 +65,7 @@ impl Reading {
         self.inside_model |= part == Part::ModuleCall;
         self.is_worker &= part != Part::ThreadStart;
         (self.phase, self.calls_hooks) = match (part, self.phase) {
-            (Part::Torch, _) => return,
+            (Part::Torch | Part::Wrapper, _) => return,
             (Part::ThreadStart, _) => (Phase::Other, false),
             (Part::ModuleCall, _) => (Phase::Forward, true),
             (Part::Engine, _) => (Phase::Backward, true),

@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use vramlens_ledger::{Frame, Ledger, Sighting};
-use vramlens_protocol::peaks::Phase;
+use vramlens_protocol::peaks::{Maker, Phase};
+use vramlens_protocol::probe::Device;
 
 use crate::codes::{Codes, UserCode};
 use crate::frames::{CodeFacts, Layout, RawFrame, this_thread};
@@ -135,6 +136,22 @@ impl Probe {
             if code.user.is_some() || is_another_library {
                 return;
             }
+        }
+    }
+
+    /// Tells the statements for which the block just allocated is the largest how they led to it.
+    pub fn trace_beneath(&mut self, device: Device, size: u64) {
+        let Some(layout) = self.layout else { return };
+        for address in self.ledger.outdone_by(&self.seen, device, size) {
+            let mut frames = Vec::new();
+            for frame in self.raw.iter().take_while(|frame| frame.address != address) {
+                let code = self.codes.get(&mut self.ledger, frame, || layout.facts(frame));
+                if code.user.is_none() && !matches!(code.part, Part::ModuleCall | Part::Wrapper) {
+                    frames.push(Maker::clone(&code.maker(frame, || layout.facts(frame))));
+                }
+            }
+            frames.reverse();
+            self.ledger.set_beneath(&self.seen, address, device, size, frames);
         }
     }
 

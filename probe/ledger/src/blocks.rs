@@ -84,6 +84,7 @@ impl Ledger {
         if self.matters(device) {
             self.second_thoughts.note_allocation(&block, self.operation(thread, seen), self.book.revision);
         }
+        self.totals.at(device).rise(size, stack);
         self.insert(address, block);
         self.book.events += 1;
         self.is_census_due || in_loop && self.matters(device) && self.book.stacks.all[stack].has_grown()
@@ -110,15 +111,13 @@ impl Ledger {
             let (event, steps, phase, maker, sought, lap) =
                 (self.book.events, 0, Phase::Other, None, Sought::Never, None);
             let thread = ThreadId::MAX;
+            self.totals.at(device).rebase(size);
             self.insert(address, Block { size, device, stack: EMPTY, thread, event, steps, phase, maker, sought, lap });
             self.book.events += 1;
         }
     }
 
     fn insert(&mut self, address: usize, block: Block) {
-        let totals = self.totals.at(block.device);
-        totals.allocated += block.size;
-        totals.peak = totals.peak.max(totals.allocated);
         let stack = &mut self.book.stacks.all[block.stack];
         stack.live_bytes += block.size;
         stack.live_blocks += 1;
@@ -130,7 +129,7 @@ impl Ledger {
         let Block { size, device, event, .. } = block;
         let thread = self.follow(seen, false);
         self.book.events += 1;
-        self.totals.at(device).allocated -= size;
+        self.totals.at(device).fall(size);
         self.second_thoughts.note_free(&block, !self.in_backward.is_empty(), self.book.revision);
         let stack = &mut self.book.stacks.all[block.stack];
         stack.live_bytes -= size;

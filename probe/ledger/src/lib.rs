@@ -3,6 +3,7 @@
 //! It knows nothing of Python or PyTorch. Its size follows live blocks and distinct stacks, not the length of the run.
 
 mod activation;
+mod beneath;
 mod blocks;
 mod book;
 mod cells;
@@ -11,6 +12,7 @@ mod growth;
 mod laps;
 mod lines;
 mod pace;
+mod positions;
 mod rhythm;
 mod scan;
 mod second_thoughts;
@@ -18,6 +20,9 @@ mod sources;
 mod stacks;
 mod survey;
 mod swelling;
+#[cfg(test)]
+mod tests;
+mod totals;
 mod track;
 mod updates;
 
@@ -27,8 +32,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use vramlens_protocol::host::now;
 use vramlens_protocol::peaks::{Maker, Phase};
-use vramlens_protocol::probe::{Device, Executing, Held, Origin, Position, Site, SourceId, Status};
+use vramlens_protocol::probe::{Device, Executing, Origin, Position, Site, SourceId, Status};
 
+pub use crate::beneath::TRACED_BLOCK;
 use crate::blocks::Block;
 pub use crate::blocks::LARGE_BLOCK;
 use crate::book::Book;
@@ -36,12 +42,14 @@ pub use crate::growth::Reached;
 use crate::laps::Lap;
 use crate::lines::PerDevice;
 use crate::pace::Pace;
+use crate::positions::Positions;
 use crate::second_thoughts::SecondThoughts;
 pub use crate::sources::{LineTable, StatementId};
 use crate::survey::Floor;
+use crate::totals::Totals;
 pub use crate::track::Frame;
 use crate::track::Track;
-use crate::updates::{Censuses, Positions};
+use crate::updates::Censuses;
 
 pub type ThreadId = usize;
 
@@ -59,13 +67,6 @@ pub struct Sighting {
     pub place: (usize, i32),
     /// Looked up for large blocks only.
     pub maker: Option<Arc<Maker>>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Totals {
-    allocated: u64,
-    reserved: u64,
-    peak: u64,
 }
 
 #[derive(Default)]
@@ -125,9 +126,14 @@ impl Ledger {
         (self.cell, self.book.cell_lap, self.status.running) = (None, None, false);
     }
 
+    /// The thread that a sighting counts for, and how many of its user frames lie under those sighted.
+    fn owner(&self, seen: &Sighting) -> (ThreadId, usize) {
+        self.in_backward.last().copied().filter(|_| seen.is_worker).unwrap_or((seen.thread, 0))
+    }
+
     /// Brings the track of the thread, or of the one that it works for, up to date. Returns whose it is.
     fn follow(&mut self, seen: &Sighting, at_line_event: bool) -> ThreadId {
-        let (thread, base) = self.in_backward.last().copied().filter(|_| seen.is_worker).unwrap_or((seen.thread, 0));
+        let (thread, base) = self.owner(seen);
         let track = self.tracks.entry(thread).or_default();
         let is_new_call =
             self.in_backward.is_empty() && track.note_model_call(&mut self.book, &seen.frames, seen.inside_model);
@@ -179,16 +185,6 @@ impl Ledger {
         !self.in_backward.is_empty()
     }
 
-    pub fn set_reserved(&mut self, device: Device, reserved: u64) {
-        self.totals.at(device).reserved = reserved;
-    }
-
-    /// Takes the allocator's word for a device whose blocks cannot be seen.
-    pub fn set_sampled(&mut self, device: Device, allocated: u64, peak: u64) {
-        let totals = self.totals.at(device);
-        (totals.allocated, totals.peak) = (allocated, totals.peak.max(peak));
-    }
-
     /// Adds the main thread's place to the timeline that samples are matched against.
     pub fn mark_position(&mut self, seen: &Sighting) {
         // While it waits in `backward()`, its track carries the frames of hooks on autograd's threads.
@@ -205,12 +201,7 @@ impl Ledger {
             let execution = if may_have_repeated { self.book.serial() } else { active.execution.serial };
             stack.push(Executing { site: self.book.sources.statement(statement).site, execution });
         }
-        let position = Position { time: now(), cell: self.cell, stack, held: self.held(), swings: Vec::new() };
-        self.positions.push(self.book.revision, position);
-    }
-
-    fn held(&self) -> Vec<Held> {
-        let gpus = self.totals.0.iter().filter(|(device, _)| *device != Device::Cpu);
-        gpus.map(|&(device, Totals { allocated, reserved, .. })| Held { device, allocated, reserved }).collect()
+        let position = Position { time: now(), cell: self.cell, stack, held: self.held(), swings: self.take_swings() };
+        self.positions.push(self.book.revision, self.book.run, position);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use vramlens_protocol::peaks::{Crest, Rhythm};
+use vramlens_protocol::peaks::{Crest, Maker, Rhythm};
 use vramlens_protocol::probe::{Device, LineFigures, Site};
 
 /// A value for each device that has one. Programs use few, so a search beats a map.
@@ -18,8 +18,12 @@ impl<T: Default + Clone> PerDevice<T> {
         &mut self.0[index].1
     }
 
+    pub fn find(&self, device: Device) -> Option<&T> {
+        self.0.iter().find(|(known, _)| *known == device).map(|(_, value)| value)
+    }
+
     pub fn get(&self, device: Device) -> T {
-        self.0.iter().find(|(known, _)| *known == device).map(|(_, value)| value.clone()).unwrap_or_default()
+        self.find(device).cloned().unwrap_or_default()
     }
 }
 
@@ -46,6 +50,9 @@ pub struct Figures {
     pub live: u64,
     pub crest: Option<Arc<Crest>>,
     pub rhythm: Option<Arc<Rhythm>>,
+    /// The size of the block that `beneath` leads to.
+    pub largest: u64,
+    pub beneath: Option<Arc<[Maker]>>,
 }
 
 impl Figures {
@@ -89,8 +96,8 @@ impl Line {
             if let Some(tallies) = running {
                 figures.add(tallies.get(device));
             }
-            let Figures { allocated, delta, peak, live, crest, rhythm } = figures;
-            LineFigures { site, device, hits: self.hits, allocated, delta, peak, live, crest, rhythm, beneath: None }
+            let Figures { allocated, delta, peak, live, crest, rhythm, beneath, .. } = figures;
+            LineFigures { site, device, hits: self.hits, allocated, delta, peak, live, crest, rhythm, beneath }
         })
     }
 }

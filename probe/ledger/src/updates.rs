@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use vramlens_protocol::census::Census;
-use vramlens_protocol::probe::{DeviceTotals, Position, Update};
+use vramlens_protocol::probe::{DeviceTotals, Update};
 
 use crate::Ledger;
 
@@ -31,7 +31,6 @@ impl<T: Clone, const MOST: usize> Recent<T, MOST> {
     }
 }
 
-pub type Positions = Recent<Position, 512>;
 pub type Censuses = Recent<Arc<Census>, 128>;
 
 impl Ledger {

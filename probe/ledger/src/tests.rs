@@ -1,0 +1,65 @@
+//! The ledger as the probe drives it, on a script of three statements.
+
+use vramlens_protocol::peaks::{Maker, Swing};
+use vramlens_protocol::probe::{Device, Origin, Site};
+
+use crate::{Frame, Ledger, Sighting};
+
+const GPU: Device = Device::Cuda(0);
+
+fn script() -> Ledger {
+    let (mut ledger, text) = (Ledger::new(), "a = f()\nb = g()\nc = h()\n");
+    let source = ledger.add_source(Origin::File("script.py".to_owned()), text);
+    ledger.line_table(source, 0, text);
+    ledger
+}
+
+fn at(line: usize) -> Sighting {
+    let frame = Frame { address: 1, statement: line - 1, offset: 10 * line as i32, ..Frame::default() };
+    Sighting { frames: vec![frame], ..Sighting::default() }
+}
+
+fn swings(ledger: &mut Ledger) -> Vec<Swing> {
+    ledger.mark_position(&at(3));
+    ledger.changes(0).positions.pop().unwrap().swings
+}
+
+#[test]
+fn a_position_has_the_extremes_since_the_one_before() {
+    let mut ledger = script();
+    ledger.adopt(GPU, 1, 100);
+    ledger.allocate(&at(1), GPU, 2, 50);
+    ledger.allocate(&at(2), GPU, 3, 400);
+    ledger.free(&at(2), 3);
+    ledger.allocate(&at(3), GPU, 4, 7);
+    let high_at = Some(Site { source: 0, line: 2 });
+    assert_eq!(swings(&mut ledger), [Swing { device: GPU, allocated: 157, low: 100, high: 550, high_at }]);
+    ledger.free(&at(3), 1);
+    ledger.allocate(&at(3), Device::Cpu, 5, 9);
+    let high_at = Some(Site { source: 0, line: 3 });
+    let on_cpu = Swing { device: Device::Cpu, allocated: 9, low: 0, high: 9, high_at };
+    assert_eq!(swings(&mut ledger), [Swing { device: GPU, allocated: 57, low: 57, high: 157, high_at: None }, on_cpu]);
+}
+
+#[test]
+fn a_sampled_peak_shows_in_one_swing() {
+    let mut ledger = script();
+    let mut sample = |allocated, peak| {
+        ledger.set_sampled(GPU, allocated, peak);
+        swings(&mut ledger).pop().map(|swing| (swing.low, swing.high))
+    };
+    assert_eq!([sample(10, 10), sample(20, 90), sample(5, 90)], [Some((0, 10)), Some((10, 90)), Some((5, 20))]);
+}
+
+#[test]
+fn only_a_lines_largest_block_is_traced_and_both_ends_are_kept() {
+    let mut ledger = script();
+    ledger.allocate(&at(1), GPU, 1, 1 << 20);
+    assert_eq!(ledger.outdone_by(&at(1), GPU, 1 << 20), [1]);
+    let frames = (1..=11).map(|line| Maker { file: "library.py".to_owned(), line, function: "f".to_owned() });
+    ledger.set_beneath(&at(1), 1, GPU, 1 << 20, frames.collect());
+    assert!(ledger.outdone_by(&at(1), GPU, 1 << 20).is_empty());
+    assert_eq!(ledger.outdone_by(&at(1), GPU, 2 << 20), [1]);
+    let beneath = ledger.changes(0).lines[0].beneath.clone().unwrap();
+    assert_eq!(Vec::from_iter(beneath.iter().map(|frame| frame.line)), [1, 2, 3, 4, 8, 9, 10, 11]);
+}
