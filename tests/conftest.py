@@ -4,6 +4,8 @@ import pytest
 from support import machine
 from support.editor import Editor
 
+pytest_plugins = ["support.browser"]
+
 
 def pytest_report_header():
     return f"GPU: {'real' if machine.has_real_gpu() else 'simulated'}"

@@ -1,0 +1,120 @@
+// The timeline: a plot for each device, over one range of time.
+
+import { DevicePlot } from "./device";
+import { button, element } from "./dom";
+import { type Actions, KEYS } from "./inspector";
+import { Palette } from "./palette";
+import { type Scale, SCALES } from "./scale";
+import type { Mounted, Range, Target, View } from "./view";
+
+export interface TimelineHost {
+  onReveal(target: Target): void;
+  /** The user has zoomed, or reset the zoom. The host may answer with a view that has finer points in the range. */
+  onRange(range: Range | null): void;
+}
+
+const SHORTEST_RANGE = 0.001;
+
+/** Fills `parent` if that has a height, and otherwise takes the height that it needs. */
+export function mountTimeline(parent: HTMLElement, host: TimelineHost): Mounted {
+  return new Timeline(parent, host);
+}
+
+class Timeline implements Mounted, Actions {
+  private readonly root = element("div", "vramlens-view vramlens-timeline");
+  private readonly devices = element("div", "vramlens-devices");
+  private readonly notes = element("div", "vramlens-notes vramlens-muted");
+  private readonly scale = element("select", "vramlens-control");
+  private readonly reset = button("vramlens-control", "Reset zoom", this.zoom.bind(this, null));
+  private readonly palette = new Palette(this.root, this.drawSoon.bind(this));
+  private readonly resizes = new ResizeObserver(this.drawSoon.bind(this));
+  private plots: DevicePlot[] = [];
+  private view: View | undefined;
+  private zoomed: Range | null = null;
+  /** Follows the duration, but not while the user points at something. */
+  private end = SHORTEST_RANGE;
+  private frame = 0;
+
+  constructor(
+    parent: HTMLElement,
+    private readonly host: TimelineHost,
+  ) {
+    this.scale.append(...Object.entries(SCALES).map(([value, text]) => new Option(text, value)));
+    this.scale.ariaLabel = "Vertical scale";
+    this.scale.addEventListener("change", this.draw.bind(this));
+    const help = element("span", "vramlens-help vramlens-muted", "?");
+    help.title = KEYS;
+    this.root.append(this.devices, element("div", "vramlens-footer", this.notes, this.reset, this.scale, help));
+    this.root.hidden = true;
+    parent.append(this.root);
+  }
+
+  show(view: View): void {
+    const before = this.view;
+    this.view = view;
+    const devices = (of: View) => of.devices.map((device) => device.id).join();
+    if (before && (before.id !== view.id || devices(before) !== devices(view))) {
+      this.clear();
+    }
+    if (before && before.id !== view.id && this.zoomed) {
+      this.zoom(null);
+    }
+    const nothing = view.devices.length === 0 ? "No tensor has been allocated yet." : null;
+    this.notes.textContent = this.notes.title = [nothing, view.driverProblem, ...view.notes].filter(Boolean).join(" · ");
+    this.root.hidden = false;
+    this.draw();
+  }
+
+  dispose(): void {
+    cancelAnimationFrame(this.frame);
+    this.clear();
+    this.view = undefined;
+    this.root.remove();
+  }
+
+  reveal(target: Target): void {
+    this.host.onReveal(target);
+  }
+
+  zoom(range: Range | null): void {
+    const duration = this.view?.duration ?? 0;
+    const length = range ? Math.max(range[1] - range[0], SHORTEST_RANGE) : Infinity;
+    const from = Math.max(Math.min(range?.[0] ?? 0, duration - length), 0);
+    this.zoomed = length < duration ? [from, from + length] : null;
+    this.end = Math.max(duration, SHORTEST_RANGE);
+    this.draw();
+    this.host.onRange(this.zoomed);
+  }
+
+  onInspecting(): void {
+    this.drawSoon();
+  }
+
+  private clear(): void {
+    this.resizes.disconnect();
+    for (const plot of this.plots.splice(0)) {
+      plot.dispose();
+    }
+  }
+
+  private drawSoon(): void {
+    cancelAnimationFrame(this.frame);
+    this.frame = requestAnimationFrame(this.draw.bind(this));
+  }
+
+  private draw(): void {
+    const view = this.view;
+    if (!view) {
+      return;
+    }
+    if (!this.plots.some((plot) => plot.inspecting)) {
+      this.end = Math.max(view.duration, SHORTEST_RANGE);
+    }
+    this.palette.chooseDefaults();
+    this.reset.disabled = !this.zoomed;
+    view.devices.forEach((device, index) => {
+      const picture = { view, device, range: this.zoomed ?? ([0, this.end] as Range), scale: this.scale.value as Scale };
+      (this.plots[index] ??= new DevicePlot(this.devices, picture, this.palette, this, this.resizes)).draw(picture);
+    });
+  }
+}
