@@ -11,16 +11,39 @@ from vramlens import _probe
 
 def release(shell: Any) -> str:
     """Returns what came back. The user's own variables stay."""
-    before = dict(_probe.allocated())
+    allocated, reserved = _allocated(), _cuda_figure("memory_reserved")
     _forget_outputs(shell)
     _forget_last_error(shell)
     gc.collect()
+    if reserved:
+        sys.modules["torch.cuda"].empty_cache()
+    freed, returned = _falls(allocated, _allocated()), _falls(reserved, _cuda_figure("memory_reserved"))
+    report = f"Dropped the output history, the last error and garbage: {freed or 'no tensor'} freed."
+    return f"{report} Emptying PyTorch's cache gave back {returned}." if returned else report
+
+
+def release_between_cells(shell: Any) -> str:
+    """For an editor's own request. No cell ends after it, so it takes the census that renews findings and holders."""
+    report = release(shell)
+    _probe.end_run(shell.user_ns)
+    return report
+
+
+def _allocated() -> dict[str, int]:
+    """PyTorch's own count is current even where the probe only samples it."""
+    return dict(_probe.allocated()) | _cuda_figure("memory_allocated")
+
+
+def _cuda_figure(function: str) -> dict[str, int]:
     cuda = sys.modules.get("torch.cuda")
-    if cuda is not None and cuda.is_initialized():
-        cuda.empty_cache()
-    freed = {device: before.get(device, 0) - now for device, now in _probe.allocated()}
-    amounts = [f"{_probe.size(amount)} on {device}" for device, amount in freed.items() if amount > 0]
-    return f"Dropped the output history, the last error and garbage: {', '.join(amounts) or 'no tensor'} freed."
+    if cuda is None or not cuda.is_initialized():
+        return {}
+    return {f"cuda:{index}": getattr(cuda, function)(index) for index in range(cuda.device_count())}
+
+
+def _falls(before: dict[str, int], after: dict[str, int]) -> str:
+    falls = {device: before.get(device, 0) - now for device, now in after.items()}
+    return ", ".join(f"{_probe.size(fall)} on {device}" for device, fall in falls.items() if fall > 0)
 
 
 def _forget_outputs(shell: Any) -> None:
