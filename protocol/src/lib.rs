@@ -1,9 +1,11 @@
 //! What the probe and the server exchange, and the report that users keep.
 
 pub mod census;
+pub mod comparison;
 pub mod host;
 pub mod peaks;
 pub mod probe;
+pub mod recording;
 pub mod report;
 pub mod size;
 pub mod view;

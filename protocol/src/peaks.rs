@@ -41,10 +41,16 @@ pub struct Maker {
     pub function: String,
 }
 
+impl Maker {
+    /// `torch/nn/functional.py:12`.
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.file.rsplit("-packages/").next().unwrap_or_default(), self.line)
+    }
+}
+
 impl fmt::Display for Maker {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let file = self.file.rsplit("-packages/").next().unwrap_or_default();
-        write!(out, "`{}` ({file}:{})", self.function, self.line)
+        write!(out, "`{}` ({})", self.function, self.place())
     }
 }
 

@@ -1,6 +1,7 @@
 //! The JSON report. What was not measured is null.
 
 use std::fmt;
+use std::ops::Deref;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,15 +11,46 @@ pub const FORMAT: u32 = 1;
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Report {
     pub format: u32,
-    pub devices: Vec<Device>,
-    pub lines: Vec<Line>,
-    pub findings: Vec<Finding>,
+    pub devices: Vec<Tagged<Device>>,
+    pub lines: Vec<Tagged<Line>>,
+    pub findings: Vec<Tagged<Finding>>,
     /// Sampled changes that no single line can be blamed for.
     #[serde(default)]
-    pub unplaced: Vec<Unplaced>,
+    pub unplaced: Vec<Tagged<Unplaced>>,
     /// What could not be measured exactly, and why.
     #[serde(default)]
     pub notes: Vec<String>,
+}
+
+/// Says which process something is of.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(rename = "Tagged{T}"))]
+pub struct Tagged<T> {
+    #[serde(flatten)]
+    pub item: T,
+    /// Of a distributed job's worker. A finding that several share has the lowest, and that rank's figures.
+    #[serde(default)]
+    pub rank: Option<u32>,
+    /// All that share a finding.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ranks: Vec<u32>,
+    /// Where merged recordings have no ranks to tell them apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recording: Option<String>,
+}
+
+impl<T> From<T> for Tagged<T> {
+    fn from(item: T) -> Self {
+        Tagged { item, rank: None, ranks: Vec::new(), recording: None }
+    }
+}
+
+impl<T> Deref for Tagged<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.item
+    }
 }
 
 /// A device when the user's last statement ends.

@@ -72,6 +72,14 @@ pub struct Layers {
     pub others: Option<u64>,
 }
 
+impl Layers {
+    pub fn total(&self) -> u64 {
+        [self.cache, self.outside.unwrap_or(0), self.others.unwrap_or(0)]
+            .into_iter()
+            .fold(self.tensors, u64::saturating_add)
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Point {
@@ -108,7 +116,7 @@ pub struct Marker {
 pub struct Place {
     /// `cell 3`, `cell 3, line 7` or `train.py:7`.
     pub label: String,
-    /// The line as it ran; empty for a whole cell.
+    /// The line as it ran; for a whole cell, its first line of code.
     pub code: String,
     /// Where it is now; null if it has been deleted.
     pub target: Option<Target>,

@@ -1,15 +1,23 @@
 use std::path::Path;
 
 use schemars::schema_for;
+use vramlens_protocol::comparison::Comparison;
 use vramlens_protocol::probe::Message;
+use vramlens_protocol::recording::{Entry, Header};
 use vramlens_protocol::report::Report;
 use vramlens_protocol::view::View;
 
 #[test]
 fn the_published_schemas_are_current() {
-    for (name, schema) in
-        [("report", schema_for!(Report)), ("probe", schema_for!(Message)), ("view", schema_for!(View))]
-    {
+    let schemas = [
+        ("report", schema_for!(Report)),
+        ("comparison", schema_for!(Comparison)),
+        ("recording-header", schema_for!(Header)),
+        ("recording-entry", schema_for!(Entry)),
+        ("probe", schema_for!(Message)),
+        ("view", schema_for!(View)),
+    ];
+    for (name, schema) in schemas {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("schema/{name}.json"));
         let current = serde_json::to_string_pretty(&schema).unwrap() + "\n";
         if std::env::var_os("UPDATE_SCHEMA").is_some() {

@@ -7,6 +7,7 @@ mod fixes;
 mod lsp;
 mod measure;
 mod present;
+mod recording;
 mod rules;
 mod settings;
 mod syntax;
@@ -33,16 +34,22 @@ enum Command {
     },
     /// Run a script, notebook or module under the probe, then report
     Run(cli::run::Options),
+    /// Report on saved recordings: one, several merged, or two compared
+    Report(cli::report::Options),
     /// Look for leaks in scripts and notebooks without running them
     Check(cli::check::Options),
     /// Say what can be measured here, and the remedy for what cannot
     Doctor(cli::doctor::Options),
+    #[command(hide = true)]
+    Companion(cli::companion::Options),
 }
 
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Server { .. } => lsp::serve().map(|()| ExitCode::SUCCESS),
         Command::Run(options) => cli::run::run(options),
+        Command::Report(options) => cli::report::run(options),
+        Command::Companion(options) => cli::companion::run(options),
         Command::Check(options) => cli::check::run(options),
         Command::Doctor(options) => cli::doctor::run(options),
     };

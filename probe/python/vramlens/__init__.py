@@ -5,16 +5,28 @@ Importing this package measures nothing: `%load_ext vramlens`, `vramlens run` or
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
+from vramlens import _magic
 from vramlens._attach import allocated_bytes, attach, detach
 
-__all__ = ["allocated_bytes", "attach", "detach", "load_ipython_extension", "unload_ipython_extension"]
+__all__ = ["allocated_bytes", "attach", "detach", "load_ipython_extension", "relay", "unload_ipython_extension"]
 
 
 def load_ipython_extension(shell: Any) -> None:
     attach(shell)
+    if _magic.outputs:
+        _magic.outputs.show_findings()
 
 
 def unload_ipython_extension(shell: Any) -> None:
     detach()
+
+
+def relay(from_start: bool = False) -> str:
+    """Attaches to this IPython kernel, and returns what is new for an editor on another machine."""
+    attach(sys.modules["IPython"].get_ipython())
+    if not _magic.outputs:
+        raise RuntimeError("the probe is not attached to this kernel")
+    return _magic.outputs.relay(from_start)

@@ -1,4 +1,4 @@
-"""`%vramlens holders` and `%vramlens release`."""
+"""`%vramlens` and `%%vramlens`."""
 
 from __future__ import annotations
 
@@ -7,22 +7,54 @@ from contextlib import ExitStack
 from typing import Any
 
 from vramlens import _probe
+from vramlens._outputs import Outputs
 from vramlens._release import release
+
+# Of the shell that the probe is attached to.
+outputs: Outputs | None = None
 
 
 def register(shell: Any, undo: ExitStack) -> None:
+    global outputs
+    outputs = own = Outputs(shell)
+    undo.callback(_forget_outputs)
+    own.watch(undo)
+
     def vramlens(line: str) -> None:
-        """`%vramlens holders` lists what holds the memory. `%vramlens release` drops what IPython keeps of it."""
+        """Shows where GPU memory went.
+
+        %vramlens report    findings, timeline and annotated source of all cells so far
+        %vramlens holders   what holds the memory
+        %vramlens release   drops what IPython keeps of it
+        %vramlens off       stops measuring
+
+        A cell that begins with %%vramlens gets its annotated source and plot.
+        """
         match line.strip():
+            case "report":
+                own.show_report()
             case "holders":
                 print(_holders())
             case "release":
                 print(release(shell))
+            case "off":
+                _switch_off(shell)
             case _:
-                print("usage: %vramlens holders | release", file=sys.stderr)
+                print("usage: %vramlens report | holders | release | off", file=sys.stderr)
 
     shell.register_magic_function(vramlens)
     undo.callback(shell.magics_manager.magics["line"].pop, "vramlens", None)
+
+
+def _forget_outputs() -> None:
+    global outputs
+    outputs = None
+
+
+def _switch_off(shell: Any) -> None:
+    shell.extension_manager.loaded.discard("vramlens")
+    sys.modules["vramlens"].detach()
+    print("vramlens is off. %load_ext vramlens starts it again.")
 
 
 def _holders() -> str:

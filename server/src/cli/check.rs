@@ -8,13 +8,15 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow, ensure};
 use ignore::WalkBuilder;
 use rayon::prelude::*;
-use vramlens_protocol::report::{FORMAT, Finding, Report, Severity};
+use vramlens_protocol::report::{Finding, Severity};
 
 use super::file::CodeFile;
 use super::fix::{self, Fixing, count};
 use super::notebook::{NotPython, is_notebook};
-use super::output::{self, Format, Output, Reporting, printable};
-use crate::present::{report, text};
+use super::output::{self, Format, Reporting};
+use crate::present::html::{self, Assets, Contents};
+use crate::present::report;
+use crate::present::text::{self, printable};
 use crate::rules;
 use crate::settings::{Settings, folder_of};
 use crate::syntax::Program;
@@ -40,12 +42,7 @@ struct Checked {
 
 pub fn run(options: Options) -> Result<ExitCode> {
     let (files, mut errors) = find_files(&options.paths);
-    let output = options
-        .reporting
-        .output
-        .as_deref()
-        .map(|path| Output::open(path, files.keys().map(PathBuf::as_path)))
-        .transpose()?;
+    let output = options.reporting.open(files.keys().map(PathBuf::as_path), "the program")?;
     let folders: BTreeSet<_> = files.values().collect();
     let settings = folders.into_iter().map(|folder| Ok((folder, Settings::of_folder(folder)?)));
     let settings: BTreeMap<_, _> = settings.collect::<Result<_>>()?;
@@ -69,15 +66,26 @@ pub fn run(options: Options) -> Result<ExitCode> {
     notes.iter().for_each(|note| eprintln!("vramlens: {}", printable(note)));
     let applied = (fixed > 0).then(|| format!("Applied {}.", count(fixed, "fix", "fixes")));
     let status = if errors.is_empty() { u8::from(!findings.is_empty()) } else { 2 };
+    let totals = totals(&findings, files.len(), applied.as_deref());
+    notes.extend(applied);
+    let report = report::of_findings(findings, notes);
     let rendered = match options.reporting.format {
-        Format::Text => render(&findings, files.len(), applied),
-        Format::Json => {
-            notes.extend(applied);
-            let (devices, lines, unplaced) = Default::default();
-            serde_json::to_string_pretty(&Report { format: FORMAT, devices, lines, findings, unplaced, notes })? + "\n"
-        }
+        Format::Text => report
+            .findings
+            .iter()
+            .map(|found| text::finding(found, None))
+            .chain([totals])
+            .collect::<Vec<_>>()
+            .join("\n\n"),
+        Format::Json => output::json(&report)?,
+        Format::Sarif => output::sarif(&report)?,
+        Format::Html => html::page(
+            "check",
+            &Contents { report: &report, listings: &[], processes: &[], span: None },
+            &Assets::default(),
+        ),
     };
-    output::write(output, io::stdout(), &rendered)?;
+    options.reporting.write(output, io::stdout(), &rendered)?;
     Ok(ExitCode::from(status))
 }
 
@@ -147,14 +155,13 @@ fn check(path: &Path, settings: &Settings, fixing: Fixing, checked: &mut Checked
     Ok(())
 }
 
-fn render(findings: &[Finding], files: usize, applied: Option<String>) -> String {
+fn totals(findings: &[Finding], files: usize, applied: Option<&str>) -> String {
     let notes = findings.iter().filter(|found| found.severity == Severity::Information).count();
-    let totals = format!(
+    format!(
         "{}{} and {} in {}.\n",
-        applied.map(|applied| applied + " Left: ").unwrap_or_default(),
+        applied.map(|applied| format!("{applied} Left: ")).unwrap_or_default(),
         count(findings.len() - notes, "warning", "warnings"),
         count(notes, "note", "notes"),
         count(files, "file", "files"),
-    );
-    printable(&findings.iter().map(text::finding).chain([totals]).collect::<Vec<_>>().join("\n\n"))
+    )
 }

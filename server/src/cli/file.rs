@@ -42,6 +42,13 @@ impl<'a> CodeFile<'a> {
         }
     }
 
+    /// The line of a notebook's file that holds a cell's line. Both are from 1.
+    pub fn stored_line(&self, cell: u32, line: u32) -> Option<u32> {
+        let bytes = &self.cells.as_ref()?.iter().find(|it| it.index == cell)?.bytes;
+        let breaks = |text: &str| text.matches('\n').count() as u32;
+        Some(1 + breaks(&self.saved[..bytes.start]) + line.min(breaks(&self.saved[bytes.clone()])))
+    }
+
     /// Gives the script or some cells new code, all at once, unless the file has changed since it was opened.
     pub fn replace(&self, sources: &[(Option<u32>, String)]) -> Result<()> {
         let mut text = self.saved.clone();

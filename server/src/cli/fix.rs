@@ -10,8 +10,7 @@ use super::file::CodeFile;
 use crate::finding::{Finding, Fix};
 use crate::fixes::apply::{compatible, edited};
 use crate::fixes::chosen;
-use crate::measure::Session;
-use crate::present::report::Namer;
+use crate::present::process::Process;
 use crate::syntax::Module;
 
 #[derive(Clone, Copy, clap::Args)]
@@ -26,32 +25,38 @@ pub struct Fixing {
 
 impl Fixing {
     /// The fix to apply for each finding that has one.
-    pub fn select(self, findings: &[Finding]) -> Vec<&Fix> {
-        findings.iter().filter(|_| self.fix).filter_map(|found| chosen(&found.fixes, self.unsafe_fixes)).collect()
+    pub fn select<'a>(self, findings: impl IntoIterator<Item = &'a Finding>) -> Vec<&'a Fix> {
+        findings.into_iter().filter(|_| self.fix).filter_map(|found| chosen(&found.fixes, self.unsafe_fixes)).collect()
     }
 
     /// Applies the fixes of a run's findings, and says how that went for each file.
-    pub fn after_run(self, session: &Session, name: Namer) -> Vec<String> {
-        let mut by_file = BTreeMap::<String, Vec<&Fix>>::new();
-        for fix in self.select(&session.findings) {
-            let files: Vec<_> = fix.edits.iter().map(|edit| name(edit.source).map(|(file, _)| file)).collect();
-            // Half a fix is worse than none.
-            if let Some(Some(file)) = files.first().filter(|first| files.iter().all(|other| other == *first)) {
-                by_file.entry(file.clone()).or_default().push(fix);
+    pub fn after_run(self, processes: &[Process]) -> Vec<String> {
+        let mut by_file = BTreeMap::<String, (&Process, Vec<&Fix>)>::new();
+        for process in processes {
+            for fix in self.select(process.findings.iter().copied()) {
+                let files: Vec<_> =
+                    fix.edits.iter().map(|edit| process.name(edit.source).map(|(file, _)| file)).collect();
+                // Half a fix is worse than none.
+                if let Some(Some(file)) = files.first().filter(|first| files.iter().all(|other| other == *first)) {
+                    // Ranks run the same code, so a file takes the fixes of the first that has any.
+                    let (first, fixes) = by_file.entry(file.clone()).or_insert((process, Vec::new()));
+                    fixes.extend(std::ptr::eq(*first, process).then_some(fix));
+                }
             }
         }
-        let fix_file = |path: &str, fixes: Vec<&Fix>| {
+        let fix_file = |path: &str, process: &Process, fixes: Vec<&Fix>| {
             let file = CodeFile::open(Path::new(path))?;
-            let ran = session
+            let ran = process
+                .session
                 .modules
                 .values()
-                .filter_map(|module| Some((name(module.id).filter(|(file, _)| file == path)?.1, module)));
+                .filter_map(|module| Some((process.name(module.id).filter(|(file, _)| file == path)?.1, module)));
             let ran: Vec<_> = ran.collect();
             let is_as_it_ran = ran.iter().all(|(cell, module)| file.sources().contains(&(*cell, &module.text)));
             ensure!(is_as_it_ran, "it has changed since it ran");
             apply(&file, &ran, fixes)
         };
-        let outcome = |(path, fixes): (String, Vec<&Fix>)| match fix_file(&path, fixes) {
+        let outcome = |(path, (process, fixes)): (String, _)| match fix_file(&path, process, fixes) {
             Ok((applied, 0)) => format!("Applied {} to {path}.", count(applied, "fix", "fixes")),
             Ok((applied, left)) => format!(
                 "Applied {} to {path}; run again for the {left} that overlapped.",

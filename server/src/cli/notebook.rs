@@ -39,7 +39,7 @@ pub struct Cell {
     pub source: String,
     /// Where the source is in the file.
     #[serde(skip)]
-    bytes: Range<usize>,
+    pub bytes: Range<usize>,
 }
 
 pub fn is_notebook(path: &Path) -> bool {

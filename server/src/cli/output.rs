@@ -4,17 +4,25 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use anstream::stream::{AsLockedWrite, RawStream};
+use anstream::{AutoStream, StripStream};
 use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use vramlens_protocol::report::{Place, Report};
 
+use super::file::CodeFile;
 use super::fix::Fixing;
+use crate::present::sarif;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
     Text,
     Json,
+    Html,
+    Sarif,
 }
 
-/// The options that `run` and `check` share.
+/// The options that `run`, `report` and `check` share.
 #[derive(clap::Args)]
 pub struct Reporting {
     #[arg(long, value_enum, default_value = "text")]
@@ -26,36 +34,55 @@ pub struct Reporting {
     pub fixing: Fixing,
 }
 
-/// A file that keeps its old content until the report is ready.
+impl Reporting {
+    /// Done first, so that a long run is not lost to a mistyped folder. `inputs` are called `what`.
+    pub fn open<'a>(&self, inputs: impl IntoIterator<Item = &'a Path>, what: &str) -> Result<Option<Output>> {
+        let Some(path) = &self.output else { return Ok(None) };
+        ensure!(!is_among(path, inputs), "--output {} would overwrite {what}", path.display());
+        Output::open(path).map(Some)
+    }
+
+    pub fn write(&self, output: Option<Output>, otherwise: impl RawStream + AsLockedWrite, report: &str) -> Result<()> {
+        let mut stream: Box<dyn Write> = match (output, self.format) {
+            (Some(output), Format::Text) => Box::new(StripStream::new(output.emptied())),
+            (Some(output), _) => Box::new(output.emptied()),
+            (None, Format::Text) => Box::new(AutoStream::auto(otherwise)),
+            (None, _) => Box::new(otherwise),
+        };
+        match stream.write_all(report.as_bytes()) {
+            // As in `vramlens check . | head`.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            written => written.context("cannot write the report"),
+        }
+    }
+}
+
+pub fn is_among<'a>(path: &Path, others: impl IntoIterator<Item = &'a Path>) -> bool {
+    fs::canonicalize(path)
+        .is_ok_and(|path| others.into_iter().any(|it| fs::canonicalize(it).is_ok_and(|it| it == path)))
+}
+
+/// A file that keeps its old content until the new is ready.
 pub struct Output(File);
 
 impl Output {
-    pub fn open<'a>(path: &Path, programs: impl IntoIterator<Item = &'a Path>) -> Result<Output> {
-        let is_program = fs::canonicalize(path)
-            .is_ok_and(|path| programs.into_iter().any(|program| fs::canonicalize(program).is_ok_and(|it| it == path)));
-        ensure!(!is_program, "--output {} would overwrite the program", path.display());
+    pub fn open(path: &Path) -> Result<Output> {
         let file = File::options().create(true).append(true).open(path);
         Ok(Output(file.with_context(|| format!("cannot write {}", path.display()))?))
     }
-}
 
-pub fn write(output: Option<Output>, mut otherwise: impl Write, report: &str) -> Result<()> {
-    let written = match output {
-        Some(Output(mut file)) => {
-            // Pipes and devices have no length to set.
-            let _ = file.set_len(0);
-            file.write_all(report.as_bytes())
-        }
-        None => otherwise.write_all(report.as_bytes()),
-    };
-    match written {
-        // As in `vramlens check . | head`.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write the report"),
+    pub fn emptied(self) -> File {
+        // Pipes and devices have no length to set.
+        let _ = self.0.set_len(0);
+        self.0
     }
 }
 
-/// The user's text must not drive the terminal.
-pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() && c != '\n' { char::REPLACEMENT_CHARACTER } else { c }).collect()
+pub fn json(value: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
+}
+
+pub fn sarif(report: &Report) -> Result<String> {
+    let stored_line = |place: &Place| CodeFile::open(Path::new(&place.file)).ok()?.stored_line(place.cell?, place.line);
+    json(&sarif::log(report, &stored_line))
 }

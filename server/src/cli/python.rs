@@ -8,6 +8,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use super::file;
+use crate::present::html::Assets;
+
 fn own_folder() -> Result<PathBuf> {
     let mut path = env::current_exe().and_then(fs::canonicalize).context("cannot find the vramlens program itself")?;
     path.pop();
@@ -33,6 +36,11 @@ pub fn bootstrap_folder() -> Result<PathBuf> {
             bin.join("vramlens").display()
         )
     })
+}
+
+pub fn view_assets() -> Result<Assets> {
+    let folder = bootstrap_folder()?.with_file_name("_view");
+    Ok(Assets { script: file::read(&folder.join("view.js"))?, style: file::read(&folder.join("view.css"))? })
 }
 
 /// `chosen`; else this program's own environment, unless only the active one has PyTorch; else the one on `PATH`.

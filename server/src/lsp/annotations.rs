@@ -8,6 +8,7 @@ use super::pairing::Paired;
 use super::to_proto;
 use crate::finding::Finding;
 use crate::measure::Session;
+use crate::present::before::Before;
 use crate::present::hint::Style;
 use crate::present::hover::{device_totals, line_figures};
 use crate::rules::ignore::is_ignored;
@@ -16,13 +17,14 @@ pub struct Annotations<'a> {
     session: &'a Session,
     here: Paired<'a>,
     ignored: &'a [String],
+    sessions: &'a [Session],
 }
 
 impl<'a> Annotations<'a> {
     pub fn of(shown: &Findings<'a>) -> Option<Self> {
         let &(session, ran) = shown.pairs.get(shown.uri)?;
         let here = Paired::new(shown.uri.clone(), ran, &shown.module.text);
-        Some(Annotations { session, here, ignored: &shown.unit.settings.ignore })
+        Some(Annotations { session, here, ignored: &shown.unit.settings.ignore, sessions: shown.sessions })
     }
 
     fn finding_at(&self, site: Site) -> Option<&'a Finding> {
@@ -52,12 +54,22 @@ impl<'a> Annotations<'a> {
     }
 
     /// Blocks of Markdown.
-    pub fn hover(&self, line: u32, remedies: &[String], no_nvml: Option<&str>) -> Option<Vec<String>> {
-        let summary = self.session.summary();
-        let (site, _) = (self.statements().filter(|(_, (first, last))| (*first..=*last).contains(&line)))
-            .find(|(site, _)| summary.lines.contains_key(site) || self.finding_at(*site).is_some())?;
-        let figures = summary.at(site);
-        let mut blocks: Vec<_> = figures.iter().map(|(device, figures)| line_figures(*device, figures)).collect();
+    pub fn hover(&self, line: u32, remedies: &[String]) -> Option<Vec<String>> {
+        let (session, module) = (self.session, self.here.module);
+        let (summary, earlier) = (session.summary(), session.outcome_before(module, self.sessions));
+        let before = |site: Site| Before::of(earlier.as_ref()?, &module.text, site.line);
+        let verdict = |site: Site| before(site)?.verdict(&session.outcome(module), site.line, session.is_running());
+        let (site, _) =
+            (self.statements().filter(|(_, (first, last))| (*first..=*last).contains(&line))).find(|&(site, _)| {
+                summary.lines.contains_key(&site) || self.finding_at(site).is_some() || verdict(site).is_some()
+            })?;
+        let (figures, before) = (summary.at(site), before(site));
+        let mut blocks = Vec::from_iter(verdict(site));
+        for &(device, figures) in figures {
+            blocks.push(line_figures(device, &figures, before.as_ref().and_then(|before| before.figures(device))));
+            let beneath = session.figures_at(site, device).and_then(|figures| figures.beneath.as_deref());
+            blocks.extend(beneath.filter(|frames| !frames.is_empty()).map(to_proto::frames));
+        }
         blocks.extend_from_slice(remedies);
         let is_relevant = |id: &String| {
             figures.iter().any(|(device, _)| device.to_string() == *id)
@@ -65,7 +77,8 @@ impl<'a> Annotations<'a> {
         };
         let devices = self.session.devices_in_use().into_iter().map(|device| self.session.device(device));
         blocks.extend(devices.filter(|device| is_relevant(&device.id)).map(|device| device_totals(&device)));
-        blocks.extend(self.session.notes(no_nvml).iter().map(|note| to_proto::escaped(note)));
+        blocks.extend(session.hello.rank.map(|rank| format!("These figures are of rank {rank}.")));
+        blocks.extend(session.notes().iter().map(|note| to_proto::escaped(note)));
         Some(blocks)
     }
 }

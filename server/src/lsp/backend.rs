@@ -1,128 +1,86 @@
 //! The LSP handlers. No notification awaits: edits must be applied in order, and awaiting the client can deadlock.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::sync::Notify;
 use tower_lsp_server::jsonrpc::Result;
 use tower_lsp_server::ls_types::*;
 use tower_lsp_server::{Client, LanguageServer};
-use vramlens_protocol::host::now;
 
 use super::annotations::Annotations;
 use super::documents::Documents;
 use super::findings::Findings;
 use super::pairing::Pairing;
 use super::predictions::Predictions;
-use super::{holders, to_proto};
-use crate::measure::{Hub, discover, lock};
+use super::refresh::Signals;
+use super::to_proto;
+use crate::measure::{Hub, Relays, discover, lock};
 use crate::present::hint::DEFAULT_MINIMUM;
 
-/// The least time between two rounds of refreshing the editor, unless the user has typed.
-const REFRESH_SPACING: Duration = Duration::from_millis(80);
-/// In microseconds.
-const CENSUS_PATIENCE: u64 = 2_000_000;
-
 #[derive(Default)]
-struct Editor {
+pub(super) struct Editor {
     documents: Documents,
     pairing: Pairing,
-    predictions: Predictions,
+    pub predictions: Predictions,
     minimum_hint: Option<u64>,
-    takes_hint_refresh: bool,
+    pub takes_hint_refresh: bool,
     watches_files: bool,
+    draws_views: bool,
 }
 
 #[derive(Clone)]
 pub struct Backend {
-    client: Client,
-    hub: Arc<Hub>,
-    editor: Arc<Mutex<Editor>>,
-    changed: Arc<Notify>,
-    edited: Arc<Notify>,
+    pub(super) client: Client,
+    pub(super) hub: Arc<Hub>,
+    pub(super) editor: Arc<Mutex<Editor>>,
+    pub(super) relays: Arc<Mutex<Relays>>,
+    pub(super) signals: Arc<Signals>,
 }
 
 impl Backend {
     pub fn new(client: Client) -> Self {
-        let changed = Arc::new(Notify::new());
-        let notify = changed.clone();
-        Backend {
-            client,
-            hub: Hub::start(move || notify.notify_one()),
-            editor: Arc::default(),
-            changed,
-            edited: Arc::default(),
-        }
+        let signals = Arc::<Signals>::default();
+        let shared = signals.clone();
+        let hub = Hub::for_editor(move |change| shared.measured(change));
+        Backend { client, hub, editor: Arc::default(), relays: Arc::default(), signals }
     }
 
-    fn edit(&self, change: impl FnOnce(&mut Editor)) {
+    pub(super) fn edit(&self, change: impl FnOnce(&mut Editor)) {
         change(&mut lock(&self.editor));
-        self.changed.notify_one();
-        self.edited.notify_one();
+        self.signals.edited();
     }
 
-    /// Brings all up to date, and reads each open document, or `only` one.
-    fn read<T>(&self, only: Option<&Uri>, read: impl Fn(&Findings) -> Option<T>) -> Vec<T> {
+    /// Brings all up to date, and reads the open documents that are wanted.
+    pub(super) fn read_each<T>(
+        &self,
+        is_wanted: impl Fn(&Uri, &Documents) -> bool,
+        read: impl Fn(&Findings) -> Option<T>,
+    ) -> Vec<T> {
         let Editor { documents, pairing, predictions, .. } = &mut *lock(&self.editor);
         predictions.update(documents).into_iter().for_each(self.warner());
-        let sessions = lock(&self.hub.sessions);
-        let pairs = &pairing.pair(documents, &sessions);
-        let wanted = predictions.documents().filter(|(uri, ..)| only.is_none_or(|only| only == *uri));
-        wanted.filter_map(|(uri, unit, module)| read(&Findings { uri, module, unit, documents, pairs })).collect()
+        let sessions = &lock(&self.hub.sessions);
+        let pairs = &pairing.pair(documents, sessions);
+        let wanted = predictions.documents().filter(|(uri, ..)| is_wanted(uri, documents));
+        let shown = wanted.map(|(uri, unit, module)| Findings { uri, module, unit, documents, pairs, sessions });
+        shown.filter_map(|shown| read(&shown)).collect()
     }
 
-    /// Running code is asked for a fresh census; it answers between two bytecodes, so perhaps not soon.
-    pub async fn holders(&self, params: holders::Params) -> Result<Option<Vec<holders::Holder>>> {
-        let (uri, asked) = (Some(&params.text_document.uri), now());
-        let mut is_awaited = self.read(uri, |shown| Some(shown.session()?.ask_for_census())) == [true];
-        while is_awaited && now() < asked + CENSUS_PATIENCE {
-            tokio::time::sleep(Duration::from_millis(20)).await;
-            let time = |shown: &Findings| Some(shown.session()?.evidence.latest.as_ref()?.time);
-            is_awaited = self.read(uri, time).pop() < Some(asked);
-        }
-        Ok(self.read(uri, |shown| shown.holders()).pop())
+    /// A notebook is read through its first cell.
+    pub(super) fn read<T>(&self, uri: &Uri, read: impl Fn(&Findings) -> Option<T>) -> Option<T> {
+        self.read_each(|open, documents| open == documents.first_cell(uri).unwrap_or(uri), read).pop()
     }
 
-    fn all_diagnostics(&self) -> HashMap<Uri, Vec<Diagnostic>> {
-        let of_one = |shown: &Findings| Some((shown.uri.clone(), shown.diagnostics())).filter(|it| !it.1.is_empty());
-        self.read(None, of_one).into_iter().collect()
+    pub(super) fn minimum_hint(&self) -> u64 {
+        lock(&self.editor).minimum_hint.unwrap_or(DEFAULT_MINIMUM)
     }
 
-    async fn keep_refreshing(self) {
-        let mut published = HashMap::new();
-        let refresh_wanted = Arc::new(Notify::new());
-        // On a task of its own, so that a client that is slow to answer does not hold up diagnostics.
-        let (client, wanted) = (self.client.clone(), refresh_wanted.clone());
-        tokio::spawn(async move {
-            loop {
-                wanted.notified().await;
-                let _ = client.inlay_hint_refresh().await;
-            }
-        });
-        loop {
-            self.changed.notified().await;
-            if lock(&self.editor).takes_hint_refresh && !lock(&self.hub.sessions).is_empty() {
-                refresh_wanted.notify_one();
-            }
-            let current = self.all_diagnostics();
-            for gone in published.keys().filter(|uri| !current.contains_key(*uri)).cloned().collect::<Vec<Uri>>() {
-                self.client.publish_diagnostics(gone, Vec::new(), None).await;
-            }
-            for (uri, diagnostics) in &current {
-                if published.get(uri) != Some(diagnostics) {
-                    self.client.publish_diagnostics(uri.clone(), diagnostics.clone(), None).await;
-                }
-            }
-            published = current;
-            if lock(&self.editor).predictions.is_partial() {
-                // The diagnostics around the edit go out before the other cells are looked at.
-                tokio::time::sleep(Duration::from_millis(1)).await;
-                self.edit(|editor| editor.predictions.complete());
-            }
-            let _ = tokio::time::timeout(REFRESH_SPACING, self.edited.notified()).await;
-        }
+    /// In Markdown.
+    fn explain(&self, uri: &Uri, line: u32) -> Option<String> {
+        self.read(uri, |shown| {
+            let remedies = shown.remedies(line);
+            let measured = Annotations::of(shown).and_then(|it| it.hover(line, &remedies));
+            Some(measured.unwrap_or(remedies).join("\n\n")).filter(|markdown| !markdown.is_empty())
+        })
     }
 
     fn configure(&self, settings: &Value) {
@@ -155,7 +113,10 @@ fn capabilities() -> ServerCapabilities {
             notebook_selector: vec![python_cells],
             save: None,
         })),
-        inlay_hint_provider: Some(OneOf::Left(true)),
+        inlay_hint_provider: Some(OneOf::Right(InlayHintServerCapabilities::Options(InlayHintOptions {
+            resolve_provider: Some(true),
+            ..Default::default()
+        }))),
         hover_provider: Some(true.into()),
         code_action_provider: Some(
             CodeActionOptions { code_action_kinds: Some(vec![CodeActionKind::QUICKFIX]), ..Default::default() }.into(),
@@ -175,12 +136,14 @@ fn watch_settings() -> Registration {
 impl LanguageServer for Backend {
     async fn initialize(&self, params: InitializeParams) -> Result<InitializeResult> {
         let workspace = params.capabilities.workspace.unwrap_or_default();
+        let options = params.initialization_options.unwrap_or_default();
         self.edit(|editor| {
+            editor.draws_views = options["views"] == true;
             editor.takes_hint_refresh = workspace.inlay_hint.and_then(|it| it.refresh_support) == Some(true);
             editor.watches_files =
                 workspace.did_change_watched_files.and_then(|it| it.dynamic_registration) == Some(true);
         });
-        self.configure(&params.initialization_options.unwrap_or_default());
+        self.configure(&options);
         let server_info =
             Some(ServerInfo { name: "vramlens".to_owned(), version: Some(env!("CARGO_PKG_VERSION").to_owned()) });
         Ok(InitializeResult { capabilities: capabilities(), server_info, ..InitializeResult::default() })
@@ -189,6 +152,9 @@ impl LanguageServer for Backend {
     async fn initialized(&self, _: InitializedParams) {
         discover(self.hub.clone(), self.warner());
         tokio::spawn(self.clone().keep_refreshing());
+        if lock(&self.editor).draws_views {
+            tokio::spawn(self.clone().keep_announcing_views());
+        }
         if lock(&self.editor).watches_files {
             let client = self.client.clone();
             tokio::spawn(async move { client.register_capability(vec![watch_settings()]).await });
@@ -235,24 +201,27 @@ impl LanguageServer for Backend {
     }
 
     async fn inlay_hint(&self, params: InlayHintParams) -> Result<Option<Vec<InlayHint>>> {
-        let minimum = lock(&self.editor).minimum_hint.unwrap_or(DEFAULT_MINIMUM);
+        let minimum = self.minimum_hint();
         let hints = |shown: &Findings| Some(Annotations::of(shown)?.hints(params.range, minimum));
-        Ok(Some(self.read(Some(&params.text_document.uri), hints).pop().unwrap_or_default()))
+        Ok(Some(self.read(&params.text_document.uri, hints).unwrap_or_default()))
+    }
+
+    async fn inlay_hint_resolve(&self, hint: InlayHint) -> Result<InlayHint> {
+        let uri = hint.data.as_ref().and_then(|uri| uri.as_str()?.parse().ok());
+        let tooltip =
+            uri.and_then(|uri| self.explain(&uri, hint.position.line)).map(|it| to_proto::markdown(it).into());
+        Ok(InlayHint { tooltip, ..hint })
     }
 
     async fn hover(&self, params: HoverParams) -> Result<Option<Hover>> {
         let TextDocumentPositionParams { text_document, position } = params.text_document_position_params;
-        let hover = |shown: &Findings| {
-            let remedies = shown.remedies(position.line);
-            let measured = Annotations::of(shown).and_then(|it| it.hover(position.line, &remedies, self.hub.no_nvml()));
-            Some(measured.unwrap_or(remedies).join("\n\n")).filter(|markdown| !markdown.is_empty())
-        };
-        Ok(self.read(Some(&text_document.uri), hover).pop().map(to_proto::hover))
+        let contents = self.explain(&text_document.uri, position.line).map(to_proto::markdown);
+        Ok(contents.map(|contents| Hover { contents: HoverContents::Markup(contents), range: None }))
     }
 
     async fn code_action(&self, params: CodeActionParams) -> Result<Option<CodeActionResponse>> {
         let wanted = params.context.only.is_none_or(|kinds| kinds.contains(&CodeActionKind::QUICKFIX));
-        let actions = self.read(Some(&params.text_document.uri), |shown| wanted.then(|| shown.actions(params.range)));
+        let actions = self.read(&params.text_document.uri, |shown| wanted.then(|| shown.actions(params.range)));
         Ok(Some(actions.into_iter().flatten().map(CodeActionOrCommand::CodeAction).collect()))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use tower_lsp_server::ls_types::{
     DidChangeNotebookDocumentParams, DidCloseNotebookDocumentParams, DidOpenNotebookDocumentParams, NotebookCell,
-    Position, TextDocumentContentChangeEvent, TextDocumentItem, Uri,
+    NotebookCellKind, Position, TextDocumentContentChangeEvent, TextDocumentItem, Uri,
 };
 
 #[derive(Default)]
@@ -14,6 +14,11 @@ pub struct Documents {
 }
 
 impl Documents {
+    pub fn first_cell(&self, notebook: &Uri) -> Option<&Uri> {
+        let code = self.notebooks.get(notebook)?.iter().filter(|cell| cell.kind == NotebookCellKind::CODE);
+        code.map(|cell| &cell.document).find(|cell| self.texts.contains_key(cell))
+    }
+
     pub fn open(&mut self, document: TextDocumentItem) {
         self.texts.insert(document.uri, document.text);
     }

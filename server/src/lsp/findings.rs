@@ -27,9 +27,16 @@ pub struct Findings<'a> {
     pub unit: &'a Unit,
     pub documents: &'a Documents,
     pub pairs: &'a HashMap<Uri, (&'a Session, &'a Module)>,
+    pub sessions: &'a [Session],
 }
 
 impl<'a> Findings<'a> {
+    /// The one that ran this document, or else the latest to run a cell of its notebook.
+    pub fn session(&self) -> Option<&'a Session> {
+        let others = self.unit.documents.iter().filter_map(|(uri, _)| self.pairs.get(uri));
+        self.pairs.get(self.uri).or_else(|| others.max_by_key(|(_, ran)| ran.since)).map(|(session, _)| *session)
+    }
+
     /// Each finding with its first line now, from 1.
     fn measured(&self) -> Vec<(&'a Finding, u32)> {
         let Some(&(session, ran)) = self.pairs.get(self.uri) else { return Vec::new() };
@@ -62,7 +69,7 @@ impl<'a> Findings<'a> {
         };
         let (session, ran, lines) = ran_as(predicted.place).and(ran_as(body))?;
         let latest_cell = session.program().0.into_iter().rfind(|module| module.is_cell());
-        if session.status.running && !session.has_ended && latest_cell.is_none_or(|cell| cell.id == ran.id) {
+        if session.is_running() && latest_cell.is_none_or(|cell| cell.id == ran.id) {
             return None;
         }
         let summary = session.summary();

@@ -5,7 +5,6 @@ use tower_lsp_server::ls_types::{Location, TextDocumentIdentifier};
 use vramlens_protocol::census::{Holding, Role};
 
 use super::findings::Findings;
-use crate::measure::Session;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,13 +24,7 @@ pub struct Holder {
     allocated_at: Vec<Location>,
 }
 
-impl<'a> Findings<'a> {
-    /// The one that ran this document, or else another cell of its notebook.
-    pub fn session(&self) -> Option<&'a Session> {
-        let mut uris = [self.uri].into_iter().chain(self.unit.documents.iter().map(|(uri, _)| uri));
-        uris.find_map(|uri| self.pairs.get(uri)).map(|(session, _)| *session)
-    }
-
+impl Findings<'_> {
     pub fn holders(&self) -> Option<Vec<Holder>> {
         let holder = |holding: &Holding| Holder {
             names: holding.owners.iter().map(ToString::to_string).collect(),

@@ -8,7 +8,10 @@ mod holders;
 mod manual;
 mod pairing;
 mod predictions;
+mod refresh;
+mod requests;
 mod to_proto;
+mod view;
 
 use tower_lsp_server::{LspService, Server};
 
@@ -17,6 +20,9 @@ pub fn serve() -> anyhow::Result<()> {
     runtime.block_on(async {
         let (service, socket) = LspService::build(backend::Backend::new)
             .custom_method("vramlens/holders", backend::Backend::holders)
+            .custom_method("vramlens/view", backend::Backend::view)
+            .custom_method("vramlens/recording", backend::Backend::recording)
+            .custom_method("vramlens/relay", backend::Backend::relay)
             .finish();
         Server::new(tokio::io::stdin(), tokio::io::stdout(), socket).serve(service).await;
     });

@@ -111,7 +111,7 @@ impl Pairing {
                 } else {
                     names.get(&module.origin).copied().cloned()
                 };
-                if let Some(uri) = uri.filter(|uri| pairs.get(uri).is_none_or(|(_, other)| other.since < module.since))
+                if let Some(uri) = uri.filter(|uri| pairs.get(uri).is_none_or(|&it| supersedes((session, module), it)))
                 {
                     pairs.insert(uri, (session, module));
                 }
@@ -148,6 +148,19 @@ impl Pairing {
         let uri = same.next().filter(|_| same.next().is_none())?.clone();
         self.by_text.insert((session.id, module.id), uri.clone());
         Some(uri)
+    }
+}
+
+/// The later run, or among the ranks of one job the one with the most findings.
+fn supersedes((session, module): (&Session, &Module), (other, its_module): (&Session, &Module)) -> bool {
+    let overlaps = |a: &Session, since: u64| !a.has_ended || since <= a.history.end();
+    match (session.hello.rank, other.hello.rank) {
+        (Some(rank), Some(its_rank))
+            if rank != its_rank && overlaps(other, module.since) && overlaps(session, its_module.since) =>
+        {
+            (session.findings.len(), its_rank) > (other.findings.len(), rank)
+        }
+        _ => module.since > its_module.since,
     }
 }
 

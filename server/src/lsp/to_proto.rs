@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use tower_lsp_server::ls_types::*;
+use vramlens_protocol::peaks::Maker;
 use vramlens_protocol::probe::{Origin, SourceId};
 use vramlens_protocol::report::{Safety, Severity};
 
@@ -35,7 +36,7 @@ pub fn hint(document: &Paired, line: u32, label: String) -> InlayHint {
         tooltip: None,
         padding_left: Some(true),
         padding_right: None,
-        data: None,
+        data: Some(document.uri.as_str().into()),
     }
 }
 
@@ -48,11 +49,14 @@ pub fn remedy(fix: &Fix) -> String {
     format!("**{}:** {}", if fix.safety == Safety::Advice { "Advice" } else { "Quick fix" }, escaped(&fix.title))
 }
 
-pub fn hover(markdown: String) -> Hover {
-    Hover {
-        contents: HoverContents::Markup(MarkupContent { kind: MarkupKind::Markdown, value: markdown }),
-        range: None,
-    }
+pub fn markdown(value: String) -> MarkupContent {
+    MarkupContent { kind: MarkupKind::Markdown, value }
+}
+
+/// The library frames beneath a line, outermost first.
+pub fn frames(frames: &[Maker]) -> String {
+    let item = |frame: &Maker| format!("\n- {} in {}", escaped(&frame.function), escaped(&frame.place()));
+    format!("Its largest tensor was allocated through:\n{}", frames.iter().map(item).collect::<String>())
 }
 
 pub fn diagnostic(finding: &Finding, range: Range, related: Vec<(Location, String)>) -> Diagnostic {

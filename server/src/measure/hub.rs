@@ -13,9 +13,16 @@ use vramlens_protocol::probe::{Message, PROTOCOL};
 use super::Session;
 use super::nvml::Sampler;
 
-const LONGEST_MESSAGE: u64 = 256 << 20;
-/// How many finished scripts keep their figures.
+pub const LONGEST_MESSAGE: u64 = 256 << 20;
+/// How many finished processes keep their figures in an editor.
 const ENDED_SESSIONS: usize = 8;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Change {
+    /// A line's figures or a finding, besides the timeline.
+    Figures,
+    Timeline,
+}
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -28,16 +35,31 @@ pub struct Hub {
     sampler: OnceLock<Result<Mutex<Sampler>, String>>,
     sampling_thread: OnceLock<Thread>,
     next_id: AtomicU64,
-    on_change: Box<dyn Fn() + Send + Sync>,
+    /// Whether each session keeps what `take_entry` needs.
+    keeps_journals: bool,
+    /// Where there is an editor, old sessions make way for new ones.
+    editor: Option<Box<dyn Fn(Change) + Send + Sync>>,
 }
 
 impl Hub {
-    pub fn start(on_change: impl Fn() + Send + Sync + 'static) -> Arc<Hub> {
+    pub fn for_editor(on_change: impl Fn(Change) + Send + Sync + 'static) -> Arc<Hub> {
+        Hub::start(false, Some(Box::new(on_change)))
+    }
+
+    pub fn for_command(keeps_journals: bool) -> Arc<Hub> {
+        Hub::start(keeps_journals, None)
+    }
+
+    fn start(keeps_journals: bool, editor: Option<Box<dyn Fn(Change) + Send + Sync>>) -> Arc<Hub> {
         let (sessions, sampler, sampling_thread, next_id) = Default::default();
-        let hub = Arc::new(Hub { sessions, sampler, sampling_thread, next_id, on_change: Box::new(on_change) });
+        let hub = Arc::new(Hub { sessions, sampler, sampling_thread, next_id, keeps_journals, editor });
         let shared = hub.clone();
         hub.sampling_thread.get_or_init(|| thread::spawn(move || shared.keep_sampling()).thread().clone());
         hub
+    }
+
+    pub(super) fn announce(&self, change: Change) {
+        self.editor.iter().for_each(|on_change| on_change(change));
     }
 
     pub fn open_nvml(&self) -> Option<&Mutex<Sampler>> {
@@ -66,13 +88,13 @@ impl Hub {
         let mut changed = false;
         // A script's last sample is the one taken as it paused at its end, not those of its shutdown.
         let is_measured = |session: &&mut Session| {
-            !session.has_ended && (thorough || session.status.running || session.hello.is_kernel)
+            session.is_connected() && (thorough || session.status.running || session.hello.is_kernel)
         };
         for session in lock(&self.sessions).iter_mut().filter(is_measured) {
             readings.iter().for_each(|reading| changed |= session.observe(reading));
         }
         if changed {
-            (self.on_change)();
+            self.announce(Change::Figures);
         }
         Duration::from_micros(sampler.interval())
     }
@@ -88,31 +110,45 @@ impl Hub {
             hello.version,
             env!("CARGO_PKG_VERSION"),
         );
-        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         self.open_nvml();
-        lock(&self.sessions).push(Session::new(id, hello, stream.try_clone()?));
+        let probe = stream.try_clone()?;
+        let id = self.add(|id| Session::new(id, hello, Some(probe)));
         let outcome = self.read_updates(id, &mut reader);
+        self.end(id);
+        outcome
+    }
+
+    pub(super) fn add(&self, make: impl FnOnce(u64) -> Session) -> u64 {
+        let mut sessions = lock(&self.sessions);
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let mut session = make(id);
+        session.no_nvml = self.no_nvml().map(str::to_owned);
+        if self.keeps_journals {
+            session.keep_journal();
+        }
+        sessions.push(session);
+        id
+    }
+
+    pub(super) fn end(&self, id: u64) {
         let mut sessions = lock(&self.sessions);
         sessions.iter_mut().filter(|session| session.id == id).for_each(Session::end);
-        if sessions.iter().filter(|session| session.has_ended).count() > ENDED_SESSIONS {
+        if self.editor.is_some() && sessions.iter().filter(|session| session.has_ended).count() > ENDED_SESSIONS {
             let oldest = sessions.iter().find(|session| session.has_ended).map(|session| session.id);
             sessions.retain(|session| Some(session.id) != oldest);
         }
-        (self.on_change)();
-        outcome
+        self.announce(Change::Figures);
     }
 
     fn read_updates(&self, id: u64, reader: &mut BufReader<&UnixStream>) -> Result<()> {
         while let Some(message) = read_message(reader)? {
             match message {
                 Message::Update(update) => {
-                    if lock(&self.sessions)
-                        .iter_mut()
-                        .find(|session| session.id == id)
-                        .is_some_and(|session| session.apply(*update))
-                    {
-                        (self.on_change)();
-                    }
+                    let mut sessions = lock(&self.sessions);
+                    let session = sessions.iter_mut().find(|session| session.id == id);
+                    let changed = session.is_some_and(|session| session.apply(*update));
+                    drop(sessions);
+                    self.announce(if changed { Change::Figures } else { Change::Timeline });
                     self.sampling_thread.get().into_iter().for_each(Thread::unpark);
                 }
                 Message::Pause => {

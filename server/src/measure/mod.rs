@@ -2,13 +2,20 @@
 
 mod between;
 mod discovery;
+mod gpus;
+pub mod history;
 mod hub;
+mod journal;
 pub mod nvml;
+mod outcome;
+mod relay;
 mod session;
 pub mod share;
 mod summary;
 mod timeline;
 
 pub use discovery::discover;
-pub use hub::{Hub, lock};
+pub use hub::{Change, Hub, LONGEST_MESSAGE, lock};
+pub use outcome::Outcome;
+pub use relay::Relays;
 pub use session::Session;

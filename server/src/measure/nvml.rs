@@ -4,20 +4,13 @@ use nvml_wrapper::Nvml;
 use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::error::NvmlError;
 use vramlens_protocol::host::now;
+use vramlens_protocol::recording::Gpu;
 
 /// Each kind of call may take one part in this many of the time.
 const TIME_SHARE: u64 = 250;
 const SHORTEST_INTERVAL: u64 = 10_000;
 /// Process lists may run ahead of their share by this much, so that a burst of changes is seen promptly.
 const LIST_BURST: u64 = 2_000_000;
-
-#[derive(Clone, Debug, Default)]
-pub struct Gpu {
-    pub index: u32,
-    pub uuid: String,
-    pub name: String,
-    pub capacity: Option<u64>,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Process {

@@ -3,21 +3,12 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
+use vramlens_protocol::recording::Basis;
+
 use super::nvml::{Reading, Sample};
 
 /// How far the rest of a device's total may move, through the driver's own bookkeeping, and still count as still.
 const DRIFT: u64 = 16 << 20;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Basis {
-    /// NVML lists the process with its bytes, or it is not on the device.
-    Listed,
-    /// The only process on the device, under the id that it has outside this container.
-    OnlyProcess,
-    /// The device's total, while nobody else is on it.
-    DeviceTotal,
-    Unknown,
-}
 
 pub fn is_visible(pid: u32) -> bool {
     Path::new(&format!("/proc/{pid}")).exists()

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use vramlens_protocol::probe::{Device, Site, SourceId};
+use vramlens_protocol::recording::{Basis, Charge};
 use vramlens_protocol::report::{self, Figures};
+use vramlens_protocol::view::Layers;
 
 use super::Session;
-use super::share::Basis;
-use super::timeline::Charge;
 
 #[derive(Default)]
 pub struct Summary {
@@ -40,7 +40,7 @@ impl Session {
                 (Some(estimate.delta), Some(estimate.peak as u64), true);
         }
         for ((charge, uuid), &bytes) in self.timeline.outside.iter().filter(|(_, bytes)| **bytes != 0) {
-            if let Some(device) = self.device_of(&self.gpus[uuid].gpu) {
+            if let Some(device) = self.gpus.get(uuid).and_then(|usage| self.device_of(&usage.gpu)) {
                 all.entry((*charge, device)).or_default().outside_bytes = Some(bytes);
             }
         }
@@ -79,10 +79,20 @@ impl Session {
         }
     }
 
-    /// What is not exact about these figures, and why. `no_nvml` is why NVML is missing, if it is.
-    pub fn notes(&self, no_nvml: Option<&str>) -> Vec<String> {
+    pub fn layers(&self, device: Device) -> Layers {
+        let totals = self.totals.iter().find(|totals| totals.device == device);
+        let cache = totals.filter(|_| device != Device::Cpu).map_or(0, |it| it.reserved.saturating_sub(it.allocated));
+        Layers { tensors: totals.map_or(0, |totals| totals.allocated), cache, ..self.sampled_layers(device) }
+    }
+
+    /// What is not exact about these figures, and why.
+    pub fn notes(&self) -> Vec<String> {
+        let no_nvml = self.no_nvml.as_deref();
         let mut notes: Vec<_> =
             self.status.failure.iter().map(|failure| format!("Figures are incomplete: {failure}.")).collect();
+        if self.has_ended && self.status.running {
+            notes.push("Figures are incomplete: the program ended before its last figures arrived.".to_owned());
+        }
         if let Some(reason) = self.status.sampled_because.as_ref().filter(|_| self.status.torch.is_some()) {
             notes.push(format!(
                 "GPU tensor figures are sampled (≈), and their leaks are not looked for, because {reason}."

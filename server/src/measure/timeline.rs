@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use vramlens_protocol::probe::{Device, Held, Position, Site, SourceId};
+use vramlens_protocol::probe::{Device, Held, Position, SourceId};
+use vramlens_protocol::recording::{Charge, Estimate};
 
 use super::between::culprit;
 use super::nvml::Sample;
@@ -10,33 +11,6 @@ use crate::syntax::Modules;
 
 /// A minute of positions, or half a minute of samples.
 const LONGEST_QUEUE: usize = 3000;
-
-/// Who a sampled change is charged to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Charge {
-    Line(Site),
-    /// A cell or file, where no one line can be named.
-    Source(SourceId),
-}
-
-impl Charge {
-    pub fn source(self) -> SourceId {
-        match self {
-            Charge::Line(site) => site.source,
-            Charge::Source(source) => source,
-        }
-    }
-}
-
-/// Tensor figures from the allocator's totals, where its events cannot be seen.
-#[derive(Clone, Copy, Default)]
-pub struct Estimate {
-    execution: u64,
-    /// The net change in the latest execution, and the largest in earlier ones.
-    pub delta: i64,
-    pub largest_earlier: i64,
-    pub peak: i64,
-}
 
 #[derive(Default)]
 struct Samples {
@@ -76,10 +50,8 @@ impl Timeline {
                     let running =
                         position.stack.iter().chain(&before.stack).find(|frame| Charge::Line(frame.site) == charge);
                     let unseen = if matches!(charge, Charge::Line(_)) { position.time } else { 0 };
-                    self.estimates
-                        .entry((charge, now.device))
-                        .or_default()
-                        .add(running.map_or(unseen, |frame| frame.execution), change);
+                    let estimate = self.estimates.entry((charge, now.device)).or_default();
+                    add_change(estimate, running.map_or(unseen, |frame| frame.execution), change);
                 }
             }
         }
@@ -164,18 +136,21 @@ impl Timeline {
         self.samples.get(uuid)?.anchor.map(|(_, outside)| outside as u64).filter(|&outside| outside > 0)
     }
 
+    /// No more samples will come.
+    pub fn close(&mut self) {
+        (self.positions, self.samples) = Default::default();
+    }
+
     pub fn forget(&mut self, source: SourceId) {
         self.outside.retain(|(charge, _), _| charge.source() != source);
         self.estimates.retain(|(charge, _), _| charge.source() != source);
     }
 }
 
-impl Estimate {
-    fn add(&mut self, execution: u64, change: i64) {
-        if std::mem::replace(&mut self.execution, execution) != execution {
-            self.largest_earlier = self.largest_earlier.max(std::mem::take(&mut self.delta));
-        }
-        self.delta += change;
-        self.peak = self.peak.max(self.delta);
+fn add_change(estimate: &mut Estimate, execution: u64, change: i64) {
+    if std::mem::replace(&mut estimate.execution, execution) != execution {
+        estimate.largest_earlier = estimate.largest_earlier.max(std::mem::take(&mut estimate.delta));
     }
+    estimate.delta += change;
+    estimate.peak = estimate.peak.max(estimate.delta);
 }

@@ -23,6 +23,10 @@ impl Style {
         Style { minimum: minimum.max(1), names_gpus }
     }
 
+    pub fn without_gpu_names(self) -> Self {
+        Style { names_gpus: false, ..self }
+    }
+
     /// A line's hint: its finding's if it has one, else its figures on the GPU that it uses most, else on the CPU.
     pub fn hint(self, figures: &[(Device, Figures)], finding: Option<&Finding>) -> Option<String> {
         match finding.map(|finding| (finding.kind, finding.bytes, finding.bytes_per_iteration)) {

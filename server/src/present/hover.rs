@@ -5,9 +5,9 @@ use vramlens_protocol::report::{self, Figures};
 
 use super::size::{signed, size};
 
-pub fn line_figures(device: Device, figures: &Figures) -> String {
+pub fn figure_rows(figures: &Figures) -> [(&'static str, Option<String>); 6] {
     let about = if figures.estimated { "≈" } else { "" };
-    let rows = [
+    [
         ("Allocated and kept by one execution", figures.allocated_bytes.map(|bytes| format!("{about}{}", size(bytes)))),
         ("Net change in the latest", figures.delta_bytes.map(|bytes| format!("{about}{}", signed(bytes)))),
         ("Peak while running", figures.peak_bytes.map(|bytes| format!("{about}{}", size(bytes)))),
@@ -17,10 +17,24 @@ pub fn line_figures(device: Device, figures: &Figures) -> String {
             figures.outside_bytes.filter(|bytes| *bytes != 0).map(|bytes| format!("≈{}", signed(bytes))),
         ),
         ("Executions seen", figures.hits.map(|hits| hits.to_string())),
-    ];
+    ]
+}
+
+/// With a second column if the run before had other sizes.
+pub fn line_figures(device: Device, figures: &Figures, before: Option<&Figures>) -> String {
     let title = if device == Device::Cpu { "CPU tensors".to_owned() } else { format!("GPU memory, {device}") };
-    let rows = rows.into_iter().filter_map(|(name, value)| Some(format!("\n| {name} | {} |", value?)));
-    format!("| {title} | |\n|:--|--:|{}", rows.collect::<String>())
+    let now = figure_rows(figures);
+    let before =
+        before.map(|before| Figures { hits: figures.hits, ..*before }).filter(|it| figure_rows(it) != now).and(before);
+    let mut table = match before {
+        Some(_) => format!("| {title} | now | run before |\n|:--|--:|--:|"),
+        None => format!("| {title} | |\n|:--|--:|"),
+    };
+    for (index, (name, value)) in now.into_iter().enumerate() {
+        let earlier = before.map(|before| format!(" {} |", figure_rows(before)[index].1.clone().unwrap_or_default()));
+        table.extend(value.map(|value| format!("\n| {name} | {value} |{}", earlier.unwrap_or_default())));
+    }
+    table
 }
 
 /// How a device's memory divides up: `process = tensors + cache + outside PyTorch`.

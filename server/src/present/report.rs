@@ -1,49 +1,98 @@
-//! Builds the JSON report from a session.
+//! Builds the JSON report from the processes of a run.
 
 use vramlens_protocol::probe::{Site, SourceId};
-use vramlens_protocol::report::{Edit, FORMAT, Finding, Fix, Line, Place, Related, Report, Unplaced};
+use vramlens_protocol::report::{Edit, FORMAT, Finding, Fix, Line, Place, Related, Report, Tagged, Unplaced};
 
+use super::process::{Name, Process, label};
 use crate::finding;
-use crate::measure::Session;
 
 /// Gives a source's file and cell in the report; `None` for code that is not part of it.
-pub type Namer<'a> = &'a dyn Fn(SourceId) -> Option<(String, Option<u32>)>;
+pub type Namer<'a> = &'a dyn Fn(SourceId) -> Option<Name>;
 
 pub fn place(name: Namer, site: Site) -> Option<Place> {
     name(site.source).map(|(file, cell)| Place { file, cell, line: site.line })
 }
 
-pub fn build(session: &Session, name: Namer, no_nvml: Option<&str>) -> Report {
-    let summary = session.summary();
-    let mut lines = Vec::new();
-    for (place, devices) in summary.lines.iter().filter_map(|(&site, devices)| Some((place(name, site)?, devices))) {
-        lines.extend(devices.iter().map(|&(device, figures)| Line {
-            place: place.clone(),
-            device: device.to_string(),
-            figures,
-        }));
-    }
-    lines.sort_by(|a, b| a.place.cmp(&b.place));
-    let mut unplaced = Vec::new();
-    for ((file, cell), devices) in
-        summary.unplaced.iter().filter_map(|(&source, devices)| Some((name(source)?, devices)))
-    {
-        unplaced.extend(devices.iter().map(|(device, figures)| Unplaced {
-            file: file.clone(),
-            cell,
-            device: device.to_string(),
-            delta_bytes: figures.delta_bytes,
-            outside_bytes: figures.outside_bytes,
-        }));
-    }
+pub fn of_findings(findings: Vec<Finding>, notes: Vec<String>) -> Report {
+    let (devices, lines, unplaced) = Default::default();
     Report {
         format: FORMAT,
-        devices: session.devices_in_use().into_iter().map(|device| session.device(device)).collect(),
+        devices,
         lines,
-        findings: session.findings.iter().filter_map(|found| finding(name, found.clone())).collect(),
+        findings: findings.into_iter().map(Tagged::from).collect(),
         unplaced,
-        notes: session.notes(no_nvml),
+        notes,
     }
+}
+
+/// The processes are in the order of their ranks.
+pub fn build(processes: &[Process]) -> Report {
+    let mut report = of_findings(Vec::new(), notes(processes));
+    for process in processes {
+        add_figures(&mut report, process);
+        for found in process.findings.iter().filter_map(|&found| finding(&|source| process.name(source), found.clone()))
+        {
+            add_finding(&mut report.findings, process.tag(found));
+        }
+    }
+    report.lines.sort_by(|a, b| a.place.cmp(&b.place));
+    report.findings.sort_by_key(|found| found.severity as u8);
+    report
+}
+
+fn add_figures(report: &mut Report, process: &Process) {
+    let (session, summary) = (process.session, process.session.summary());
+    report.devices.extend(session.devices_in_use().into_iter().map(|device| process.tag(session.device(device))));
+    for (site, devices) in summary.lines {
+        let Some(place) = place(&|source| process.name(source), site) else { continue };
+        let lines =
+            devices.into_iter().map(|(on, figures)| Line { place: place.clone(), device: on.to_string(), figures });
+        report.lines.extend(lines.map(|line| process.tag(line)));
+    }
+    for (source, devices) in summary.unplaced {
+        let Some((file, cell)) = process.name(source) else { continue };
+        report.unplaced.extend(devices.into_iter().map(|(device, figures)| {
+            let (delta_bytes, outside_bytes) = (figures.delta_bytes, figures.outside_bytes);
+            process.tag(Unplaced { file: file.clone(), cell, device: device.to_string(), delta_bytes, outside_bytes })
+        }));
+    }
+}
+
+/// Ranks share a finding unless one's is over twice the size of the other's.
+fn add_finding(findings: &mut Vec<Tagged<Finding>>, mut new: Tagged<Finding>) {
+    let amount = |found: &Finding| found.bytes_per_iteration.or(found.bytes).unwrap_or(0);
+    let is_same = |known: &&mut Tagged<Finding>| {
+        (&known.place, &known.rule, &known.holder, &known.recording)
+            == (&new.place, &new.rule, &new.holder, &new.recording)
+            && new.rank.is_some_and(|rank| known.rank.is_some() && !known.ranks.contains(&rank))
+            && amount(known).max(amount(&new)) / 2 <= amount(known).min(amount(&new))
+    };
+    match findings.iter_mut().find(is_same) {
+        Some(known) => known.ranks.extend(new.rank),
+        None => {
+            new.ranks.extend(new.rank);
+            findings.push(new);
+        }
+    }
+}
+
+/// A note that all processes have is given once.
+fn notes(processes: &[Process]) -> Vec<String> {
+    let each: Vec<_> = processes.iter().map(|process| process.session.notes()).collect();
+    let is_common = |note: &&String| each.iter().all(|notes| notes.contains(note));
+    let mut all: Vec<_> = each.first().into_iter().flatten().filter(is_common).cloned().collect();
+    for (process, notes) in processes.iter().zip(&each) {
+        let own = notes.iter().filter(|note| !is_common(note));
+        all.extend(own.map(|note| format!("{}: {note}", process.label().unwrap_or_default())));
+    }
+    all
+}
+
+/// Who has a finding, with `only` if there are ranks that do not.
+pub fn whose(finding: &Tagged<Finding>, report: &Report) -> Option<String> {
+    let is_spared = |rank: u32| !finding.ranks.is_empty() && !finding.ranks.contains(&rank);
+    let only = if report.devices.iter().filter_map(|device| device.rank).any(is_spared) { " only" } else { "" };
+    label(finding).map(|label| label + only)
 }
 
 pub fn finding(name: Namer, found: finding::Finding) -> Option<Finding> {

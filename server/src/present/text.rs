@@ -1,93 +1,99 @@
-//! The report for a terminal: findings, annotated source, then devices.
+//! The report for a terminal: findings, annotated source, then devices. Its colours are stripped where unwanted.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
+use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
-use vramlens_protocol::probe::Site;
-use vramlens_protocol::report::{Finding, Place, Report, Safety};
+use vramlens_protocol::report::{Finding, Report, Safety, Severity, Tagged};
 
-use super::hint::{DEFAULT_MINIMUM, Style};
 use super::hover::device_totals;
-use super::report::Namer;
-use crate::measure::Session;
+use super::listing::Listing;
+use super::process::{label, place_label, source_label};
+use super::report::whose;
 
 /// Lines shown around each that has a figure.
 const CONTEXT: u32 = 2;
 const WIDEST_COLUMN: usize = 72;
+pub const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
 
-pub fn render(session: &Session, report: &Report, name: Namer) -> String {
-    let mut blocks: Vec<String> = report.findings.iter().map(finding).collect();
-    let (summary, style) = (session.summary(), Style::new(session, DEFAULT_MINIMUM));
-    let mut named: Vec<_> =
-        session.program().0.into_iter().filter_map(|module| Some((name(module.id)?, module))).collect();
-    named.sort_by(|a, b| a.0.cmp(&b.0));
-    for ((file, cell), module) in named {
-        let hint = |line| {
-            let site = Site { source: module.id, line };
-            Some((line, style.hint(summary.at(site), session.finding_at(site))?))
-        };
-        let hints: BTreeMap<_, _> = (1..=module.text.lines().count() as u32).filter_map(hint).collect();
-        let unplaced = summary.unplaced.get(&module.id).and_then(|figures| style.unplaced_hint(figures));
-        if !hints.is_empty() || unplaced.is_some() {
-            let unplaced = unplaced.map(|hint| format!("  ({hint})")).unwrap_or_default();
-            blocks.push(format!("{}{unplaced}{}", source_name(&file, cell), annotated(&module.text, &hints)));
-        }
+/// The user's text must not drive the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() && c != '\n' { char::REPLACEMENT_CHARACTER } else { c }).collect()
+}
+
+pub fn painted(style: Style, text: &str) -> String {
+    format!("{style}{}{style:#}", printable(text))
+}
+
+fn colour(severity: Option<Severity>) -> Style {
+    match severity {
+        Some(Severity::Error) => AnsiColor::Red.on_default().bold(),
+        Some(Severity::Warning) => AnsiColor::Yellow.on_default().bold(),
+        Some(Severity::Information) => AnsiColor::Blue.on_default().bold(),
+        None => AnsiColor::Cyan.on_default(),
     }
+}
+
+pub fn render(report: &Report, listings: &[Listing]) -> String {
+    let mut blocks: Vec<String> = report.findings.iter().map(|found| finding(found, whose(found, report))).collect();
+    blocks.extend(listings.iter().filter(|it| !it.hints.is_empty() || it.unplaced.is_some()).map(annotated));
     if blocks.is_empty() {
-        blocks.push("No line took or freed 1 MiB or more.".to_owned());
+        blocks.push(super::NO_FIGURES.to_owned());
     }
-    let totals: Vec<_> = report.devices.iter().map(device_totals).chain(report.notes.iter().cloned()).collect();
-    blocks.extend(Some(totals.join("\n")).filter(|totals| !totals.is_empty()));
-    // The user's text must not drive the terminal.
-    let printable = |c: char| if c.is_control() && c != '\n' { char::REPLACEMENT_CHARACTER } else { c };
-    blocks.join("\n\n").chars().map(printable).chain(['\n']).collect()
+    let totals = report.devices.iter().map(|device| labelled(device, device_totals(device)));
+    let totals: Vec<_> = totals.chain(report.notes.iter().cloned()).collect();
+    blocks.extend(Some(printable(&totals.join("\n"))).filter(|totals| !totals.is_empty()));
+    blocks.join("\n\n") + "\n"
 }
 
-fn source_name(file: &str, cell: Option<u32>) -> String {
-    cell.map_or(file.to_owned(), |cell| format!("{file}, cell {cell}"))
+pub fn labelled<T>(tagged: &Tagged<T>, text: String) -> String {
+    label(tagged).map_or(text.clone(), |label| format!("{label}, {text}"))
 }
 
-fn place(place: &Place) -> String {
-    match place.cell {
-        Some(_) => format!("{}, line {}", source_name(&place.file, place.cell), place.line),
-        None => format!("{}:{}", place.file, place.line),
-    }
-}
-
-pub fn finding(finding: &Finding) -> String {
+pub fn finding(finding: &Finding, whose: Option<String>) -> String {
     let Finding { severity, kind, rule, message, .. } = finding;
-    let message = message.replace('\n', "\n  ");
-    let mut text = format!("{}: {severity}: {kind} [{rule}]\n  {message}", place(&finding.place));
+    let mut text = format!(
+        "{}: {} {}{}\n  {}",
+        painted(BOLD, &place_label(&finding.place)),
+        painted(colour(Some(*severity)), &format!("{severity}: {kind}")),
+        painted(DIM, &format!("[{rule}]")),
+        whose.map(|whose| painted(BOLD, &format!(" on {whose}"))).unwrap_or_default(),
+        printable(&message.replace('\n', "\n  ")),
+    );
     for related in &finding.related {
-        text += &format!("\n  {}: {}", place(&related.place), related.message);
+        text += &printable(&format!("\n  {}: {}", place_label(&related.place), related.message));
     }
     for fix in &finding.fixes {
-        text += &format!("\n  {}: {}", if fix.safety == Safety::Advice { "Advice" } else { "Fix" }, fix.title);
+        let kind = if fix.safety == Safety::Advice { "Advice" } else { "Fix" };
+        text += &format!("\n  {}: {}", painted(AnsiColor::Green.on_default(), kind), printable(&fix.title));
     }
     text
 }
 
-fn annotated(source: &str, hints: &BTreeMap<u32, String>) -> String {
-    let is_shown = |line: u32| hints.range(line.saturating_sub(CONTEXT)..=line + CONTEXT).next().is_some();
-    let shown: Vec<_> = (1..)
-        .zip(source.lines())
-        .filter(|(line, _)| is_shown(*line))
-        .map(|(line, code)| (line, code.trim_end().replace('\t', "    ")))
-        .collect();
-    let column = shown
-        .iter()
-        .filter(|(line, _)| hints.contains_key(line))
-        .map(|(_, code)| code.width())
-        .filter(|width| *width <= WIDEST_COLUMN)
-        .max()
-        .unwrap_or(0);
-    let (mut text, mut previous) = (String::new(), None);
-    for (line, code) in shown {
-        if previous.replace(line).is_some_and(|previous| previous + 1 < line) {
-            text += "\n     ⋮";
-        }
+fn annotated(listing: &Listing) -> String {
+    let tidy = |code: &str| printable(&code.trim_end().replace('\t', "    "));
+    let stretches = listing.stretches(CONTEXT, &BTreeSet::new());
+    let hinted = stretches.iter().flatten().filter(|(line, _)| listing.hints.contains_key(line));
+    let column = hinted.map(|(_, code)| tidy(code).width()).filter(|width| *width <= WIDEST_COLUMN).max().unwrap_or(0);
+    let row = |&(line, code): &(u32, &str)| {
+        let (code, hints) = (tidy(code), listing.hints.get(&line).into_iter().flatten());
+        let hints: Vec<_> = hints.map(|hint| painted(colour(hint.severity), &hint.label)).collect();
         let gap = " ".repeat(column.saturating_sub(code.width()) + 3);
-        text += format!("\n{line:4} │ {code}{gap}{}", hints.get(&line).map_or("", String::as_str)).trim_end();
-    }
-    text
+        format!("\n{} {code}{gap}{}", painted(DIM, &format!("{line:4} │")), hints.join("  ·  ")).trim_end().to_owned()
+    };
+    let rows: Vec<String> = stretches.iter().map(|stretch| stretch.iter().map(row).collect()).collect();
+    let unplaced = listing.unplaced.as_ref().map(|hint| format!("  ({hint})")).unwrap_or_default();
+    format!("{}{unplaced}{}", painted(BOLD, &source_label(&listing.name.0, listing.name.1)), rows.join("\n     ⋮"))
+}
+
+/// The first row is the heading.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let lines = rows.iter().enumerate().map(|(index, row)| {
+        let cells = row.iter().zip(&widths).map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.width() + 2));
+        painted(if index == 0 { BOLD } else { Style::new() }, cells.collect::<String>().trim_end())
+    });
+    lines.collect::<Vec<_>>().join("\n")
 }

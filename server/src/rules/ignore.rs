@@ -1,7 +1,7 @@
 //! `# vramlens: ignore[rule]`, for static and measured findings alike.
 
-use crate::finding::Edit;
-use crate::syntax::Module;
+use crate::finding::{Edit, Finding};
+use crate::syntax::{Module, Modules};
 
 /// What follows `vramlens: ignore` in a comment.
 fn directive(comment: &str) -> Option<&str> {
@@ -37,4 +37,12 @@ pub fn edit(module: &Module, line: u32, rule: &str) -> Edit {
         }
     };
     Edit { source: module.id, start: at, end: at, text }
+}
+
+/// The findings that no comment and none of the `ignored` rules silence.
+pub fn unsilenced<'a>(findings: &'a [Finding], modules: &Modules, ignored: &[String]) -> Vec<&'a Finding> {
+    let is_silenced = |Finding { place, rule, .. }: &Finding| {
+        modules.get(&place.source).is_some_and(|module| is_ignored(module, place.line, rule, ignored))
+    };
+    findings.iter().filter(|found| !is_silenced(found)).collect()
 }

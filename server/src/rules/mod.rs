@@ -29,7 +29,7 @@ pub struct Rule {
     pub name: &'static str,
     kind: Kind,
     /// In Markdown.
-    documentation: &'static str,
+    pub documentation: &'static str,
     check: for<'a> fn(&Survey<'a, '_>) -> Vec<Hit<'a>>,
 }
 

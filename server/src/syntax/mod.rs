@@ -20,6 +20,7 @@ mod tensors;
 mod tree;
 mod unfinished;
 pub mod uses;
+pub mod versions;
 
 use std::collections::BTreeMap;
 

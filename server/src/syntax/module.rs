@@ -63,6 +63,6 @@ impl Module {
 
     /// A line's text without its ending.
     pub fn line(&self, line: u32) -> &str {
-        self.text.lines().nth(line as usize - 1).unwrap_or_default()
+        self.text.lines().nth((line as usize).wrapping_sub(1)).unwrap_or_default()
     }
 }

@@ -7,7 +7,9 @@ import sys
 def _start() -> None:
     here = os.path.dirname(__file__)
     sys.path[:] = [folder for folder in sys.path if folder != here]
-    inherited = os.environ.pop("PYTHONPATH", "").partition(os.pathsep)[2]
+    # A launcher such as torchrun only hands the probe on to its workers.
+    is_launcher = os.environ.pop("VRAMLENS_LAUNCHER", None)
+    inherited = "" if is_launcher else os.environ.pop("PYTHONPATH", "").partition(os.pathsep)[2]
     if inherited:
         os.environ["PYTHONPATH"] = inherited
 
@@ -20,9 +22,13 @@ def _start() -> None:
             raise
     finally:
         sys.modules.setdefault(__name__, this)
-        loader = os.path.join(here, "load.py")
-        with open(loader, "rb") as file:
-            exec(compile(file.read(), loader, "exec"), {"__name__": "vramlens_attach", "__file__": loader})
+        if not is_launcher:
+            _attach(os.path.join(here, "load.py"))
+
+
+def _attach(loader: str) -> None:
+    with open(loader, "rb") as file:
+        exec(compile(file.read(), loader, "exec"), {"__name__": "vramlens_attach", "__file__": loader})
 
 
 _start()

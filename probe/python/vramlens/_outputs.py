@@ -1,0 +1,94 @@
+"""What a kernel with no editor beside it shows in its cells' outputs, or hands to an editor elsewhere."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import Any
+
+from vramlens._companion import Companion, now
+from vramlens._failure import reported
+
+CELL_MAGIC = "%%vramlens"
+# In seconds: for what the user has asked for, and for what follows every cell.
+ASKED_PATIENCE = 30.0
+UNASKED_PATIENCE = 2.0
+
+
+class Outputs:
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._shows_findings = False
+        self._companion: Companion | None = None
+        self._relay: Companion | None = None
+        self._cells_told = 0
+        # The outermost running cell, and when the latest began.
+        self._running: Any = None
+        self._began = 0
+
+    def watch(self, undo: ExitStack) -> None:
+        for event, callback in (("pre_run_cell", self._before), ("post_run_cell", self._after)):
+            self._shell.events.register(event, callback)
+            undo.callback(self._shell.events.unregister, event, callback)
+        self._shell.input_transformers_cleanup.append(_hide_cell_magic)
+        undo.callback(self._shell.input_transformers_cleanup.remove, _hide_cell_magic)
+        undo.callback(self._close)
+
+    def show_findings(self) -> None:
+        with reported("show findings in cells"):
+            self._start()
+            self._shows_findings = True
+
+    def show_report(self) -> None:
+        with reported("report"):
+            self._show("report", ASKED_PATIENCE, after=self._began)
+
+    def relay(self, from_start: bool) -> str:
+        if self._relay and (from_start or not self._relay.is_alive):
+            self._relay.close()
+            self._relay = None
+        self._relay = self._relay or Companion(keeps_journal=True)
+        return str(self._relay.ask("entries", ASKED_PATIENCE, after=self._began, at_rest=not self._running)["text"])
+
+    def _before(self, info: Any) -> None:
+        # Editors run code of their own outside the history.
+        if self._running is None and info.store_history:
+            self._running, self._began = info, now()
+            if _has_cell_magic(info.raw_cell):
+                with reported("annotate this cell"):
+                    self._start()
+
+    def _after(self, result: Any) -> None:
+        if self._running is None or (result is not None and result.info is not self._running):
+            return
+        annotated, self._running = _has_cell_magic(self._running.raw_cell), None
+        if annotated or self._shows_findings:
+            was_on, self._shows_findings = self._shows_findings, False
+            with reported("show findings, and has stopped trying; %reload_ext vramlens starts again"):
+                patience = ASKED_PATIENCE if annotated else UNASKED_PATIENCE
+                self._show("cell", patience, after=self._began, at_rest=True, annotated=annotated)
+                self._shows_findings = was_on
+
+    def _start(self) -> Companion:
+        if not (self._companion and self._companion.is_alive):
+            self._companion, self._cells_told = Companion(), 0
+        return self._companion
+
+    def _show(self, question: str, patience: float, **details: Any) -> None:
+        companion = self._start()
+        history = self._shell.history_manager.input_hist_raw
+        typed, self._cells_told = list(enumerate(history))[self._cells_told :], len(history)
+        if answer := companion.ask(question, patience, typed=typed, **details):
+            self._shell.display_pub.publish({"text/html": answer["html"], "text/plain": answer["text"]}, {})
+
+    def _close(self) -> None:
+        for companion in filter(None, (self._companion, self._relay)):
+            companion.close()
+
+
+def _has_cell_magic(cell: str) -> bool:
+    return cell.split(maxsplit=1)[:1] == [CELL_MAGIC]
+
+
+def _hide_cell_magic(lines: list[str]) -> list[str]:
+    """As a comment, so that the cell runs as it would without: with its value, its errors and its line numbers."""
+    return [f"# {lines[0]}", *lines[1:]] if lines and _has_cell_magic(lines[0]) else lines

@@ -1,0 +1,184 @@
+//! A recording: gzip of JSON lines, a `Header` and then `Entry`s. It holds facts, which the reader judges afresh.
+//!
+//! Readers skip fields that they do not know. Times are microseconds on the recorded machine's monotonic clock.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::probe::{Device, Hello, Site, SourceId, Update};
+use crate::view::Layers;
+
+/// Raised only by a change that an older reader would misread.
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Header {
+    /// The format.
+    pub vramlens_recording: u32,
+    /// Of the vramlens that wrote it.
+    pub version: String,
+    #[serde(flatten)]
+    pub launch: Launch,
+}
+
+/// What was run, and where.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Launch {
+    /// As it was typed; null for a module.
+    pub target: Option<String>,
+    pub target_path: Option<String>,
+    pub directory: Option<String>,
+    /// Each cell's index in the notebook, by the id that it ran under.
+    pub cells: BTreeMap<String, u32>,
+    /// The rules that the project's settings silenced.
+    pub ignore: Vec<String>,
+}
+
+/// What has changed in one process since its previous entry.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Entry {
+    pub process: u64,
+    /// In its first entry.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hello: Option<Hello>,
+    /// Without their positions, of which the rest is made.
+    pub updates: Vec<Update>,
+    /// All of it, if any has changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampled: Option<Sampled>,
+    pub moments: Vec<(Device, Vec<Moment>)>,
+    /// Each replaces the one that began at the same time.
+    pub runs: Vec<CellRun>,
+    pub has_ended: bool,
+}
+
+/// What NVML's samples and the allocator's totals have shown.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Sampled {
+    /// Why there are no NVML figures, if there are none.
+    pub no_nvml: Option<String>,
+    pub gpus: Vec<GpuUse>,
+    /// Each with the GPU's UUID.
+    pub outside: Vec<((Charge, String), i64)>,
+    pub estimates: Vec<((Charge, Device), Estimate)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Gpu {
+    pub index: u32,
+    pub uuid: String,
+    pub name: String,
+    pub capacity: Option<u64>,
+}
+
+/// One process's part of a GPU.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct GpuUse {
+    pub gpu: Gpu,
+    pub basis: Basis,
+    pub error: Option<String>,
+    pub process_bytes: Option<u64>,
+    /// Outside PyTorch at the last usable sample, unless that was before the process had a context.
+    pub outside_bytes: Option<u64>,
+    /// Other processes'.
+    pub others_bytes: Option<u64>,
+    /// Whether the process has ever had memory on it.
+    pub was_used: bool,
+}
+
+/// How a process's part of a GPU is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    /// NVML lists the process with its bytes, or it is not on the device.
+    #[default]
+    Listed,
+    /// The only process on the device, under the id that it has outside this container.
+    OnlyProcess,
+    /// The device's total, while nobody else is on it.
+    DeviceTotal,
+    #[serde(other)]
+    Unknown,
+}
+
+/// Who a sampled change is charged to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Charge {
+    Line(Site),
+    /// A cell or file, where no one line can be named.
+    Source(SourceId),
+}
+
+impl Charge {
+    pub fn source(self) -> SourceId {
+        match self {
+            Charge::Line(site) => site.source,
+            Charge::Source(source) => source,
+        }
+    }
+}
+
+/// Tensor figures from the allocator's totals, where its events cannot be seen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Estimate {
+    pub execution: u64,
+    /// The net change in the latest execution, and the largest in earlier ones.
+    pub delta: i64,
+    pub largest_earlier: i64,
+    pub peak: i64,
+}
+
+/// A device's memory at one time.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Moment {
+    pub time: u64,
+    pub layers: Layers,
+    /// The innermost user statement that was executing.
+    pub site: Option<Site>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct CellRun {
+    pub source: SourceId,
+    pub from: u64,
+    pub to: u64,
+    pub levels: Vec<Levels>,
+}
+
+/// The bytes in tensors on one device during a run.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Levels {
+    pub device: Device,
+    pub first: u64,
+    pub last: u64,
+    pub highest: u64,
+}
+
+impl Levels {
+    pub fn change(&self) -> i64 {
+        self.last.wrapping_sub(self.first) as i64
+    }
+
+    /// The peak over the level at the start.
+    pub fn rise(&self) -> u64 {
+        self.highest.saturating_sub(self.first)
+    }
+}

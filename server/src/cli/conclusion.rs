@@ -1,0 +1,45 @@
+//! What `run` and `report` end with: fixes, gates and the report.
+
+use anyhow::Result;
+
+use super::gates::Gates;
+use super::output::{self, Format, Reporting};
+use super::python;
+use crate::present::html::{self, Contents};
+use crate::present::listing::listings;
+use crate::present::process::Process;
+use crate::present::report;
+use crate::present::text::{self, printable};
+
+pub struct Conclusion {
+    pub rendered: String,
+    pub has_tripped: bool,
+}
+
+/// `notes` are the command's own.
+pub fn conclude(
+    title: &str,
+    processes: &[Process],
+    notes: Vec<String>,
+    reporting: &Reporting,
+    gates: &Gates,
+) -> Result<Conclusion> {
+    let mut report = report::build(processes);
+    let tripped = gates.tripped(&report, processes);
+    if reporting.output.is_some() {
+        // A CI log should say why the job failed.
+        tripped.iter().for_each(|reason| eprintln!("vramlens: {}", printable(reason)));
+    }
+    let has_tripped = !tripped.is_empty();
+    report.notes.extend([notes, reporting.fixing.after_run(processes), tripped].concat());
+    let rendered = match reporting.format {
+        Format::Text => text::render(&report, &listings(processes)),
+        Format::Json => output::json(&report)?,
+        Format::Sarif => output::sarif(&report)?,
+        Format::Html => {
+            let contents = Contents { report: &report, listings: &listings(processes), processes, span: None };
+            html::page(title, &contents, &python::view_assets()?)
+        }
+    };
+    Ok(Conclusion { rendered, has_tripped })
+}

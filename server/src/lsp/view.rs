@@ -1,0 +1,72 @@
+//! The `vramlens/view` request: the timeline, cells and holders of the process that ran a document.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use serde::Deserialize;
+use tower_lsp_server::ls_types::{TextDocumentIdentifier, Uri};
+use vramlens_protocol::probe::Origin;
+use vramlens_protocol::view::{Cell, Target, View};
+
+use super::findings::Findings;
+use super::to_proto;
+use crate::measure::Session;
+use crate::present::cell;
+use crate::present::view::{self, Wanted};
+use crate::rules::ignore::unsilenced;
+use crate::syntax::Module;
+use crate::syntax::versions::earlier_lines;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Params {
+    pub text_document: TextDocumentIdentifier,
+    range: Option<[f64; 2]>,
+    points: Option<usize>,
+}
+
+impl Findings<'_> {
+    pub fn view(&self, params: &Params, minimum: u64) -> Option<View> {
+        let session = self.session()?;
+        let findings = unsilenced(&session.findings, &session.modules, &self.unit.settings.ignore);
+        let mut moves = HashMap::new();
+        let mut locate = |module: &Module, line: Option<u32>| {
+            let uri = self.document_of(session, module);
+            let moved = moves.entry(module.id).or_insert_with(|| {
+                let now = uri.as_ref().and_then(|uri| self.documents.texts.get(uri));
+                now.map(|now| earlier_lines(now.lines(), module.text.lines()))
+            });
+            // A line that is gone leads to the nearest above it.
+            let index = line.map_or(0, |line| line.saturating_sub(1) as usize);
+            let now = moved.as_ref().map(|moved| moved.iter().take(index + 1).rev().find_map(|now| *now).unwrap_or(0));
+            let now = now.unwrap_or(index) as u32;
+            let label = self.label(module, uri.as_ref(), line.map(|_| now + 1));
+            (label, uri.map(|uri| Target { uri: uri.as_str().to_owned(), line: now }))
+        };
+        let wanted = Wanted { span: None, range: params.range, points: params.points.unwrap_or(1000) };
+        let cells = self.unit.documents.iter().filter_map(|(uri, _)| {
+            let (ran_in, ran) = self.pairs.get(uri).filter(|(ran_in, _)| ran_in.id == session.id)?;
+            let is_estimated = ran_in.status.sampled_because.is_some();
+            let (summary, detail) = cell::figures(ran_in.history.latest_run(ran.id)?, minimum, is_estimated)?;
+            Some(Cell { uri: uri.as_str().to_owned(), summary, detail })
+        });
+        Some(View { cells: cells.collect(), ..view::build(session, &findings, wanted, &mut locate) })
+    }
+
+    /// The document that a text ran as, in this or an earlier version.
+    fn document_of(&self, session: &Session, module: &Module) -> Option<Uri> {
+        let latest = session.latest(&module.origin).unwrap_or(module);
+        let open = self.pairs.iter().find(|(_, (_, paired))| std::ptr::eq(*paired, latest));
+        open.map(|(uri, _)| uri.clone()).or_else(|| to_proto::file_uri(&module.origin))
+    }
+
+    /// The server is not told of markdown cells, so it can only count those with code.
+    fn label(&self, module: &Module, uri: Option<&Uri>, line: Option<u32>) -> String {
+        if let Origin::File(path) = &module.origin {
+            return format!("{}:{}", Path::new(path).file_name().unwrap_or_default().display(), line.unwrap_or(1));
+        }
+        let index = self.unit.documents.iter().position(|(cell, _)| Some(cell) == uri);
+        let cell = index.map_or("an earlier cell".to_owned(), |index| format!("code cell {}", index + 1));
+        line.map_or(cell.clone(), |line| format!("{cell}, line {line}"))
+    }
+}

@@ -1,0 +1,28 @@
+//! What a cell's run did to memory, for its status bar.
+
+use vramlens_protocol::probe::Device;
+use vramlens_protocol::recording::{CellRun, Levels};
+
+use super::size::{signed, size};
+
+/// A few words on the device that it used most, and a sentence on each; `None` if it moved less than `minimum`.
+pub fn figures(run: &CellRun, minimum: u64, is_estimated: bool) -> Option<(String, String)> {
+    let about = if is_estimated { "≈" } else { "" };
+    let magnitude = |levels: &Levels| levels.rise().max(levels.change().unsigned_abs());
+    let moved: Vec<_> = run.levels.iter().filter(|levels| magnitude(levels) >= minimum.max(1)).collect();
+    let main = moved.iter().max_by_key(|levels| (levels.device != Device::Cpu, magnitude(levels)))?;
+    let device = match main.device {
+        Device::Cuda(0) => String::new(),
+        Device::Cpu => " CPU".to_owned(),
+        other => format!(" {other}"),
+    };
+    let summary = format!("{about}{}, peak {about}{}{device}", signed(main.change()), size(main.rise()));
+    let sentences = moved.iter().map(|levels| {
+        let [first, last, highest, rise] = [levels.first, levels.last, levels.highest, levels.rise()].map(size);
+        format!(
+            "Tensors on {} went from {about}{first} to {about}{last}. At most they held {about}{highest}: {about}{rise} above the start.",
+            levels.device
+        )
+    });
+    Some((summary, sentences.collect::<Vec<_>>().join("\n")))
+}

@@ -1,0 +1,84 @@
+//! A comparison in words, for the terminal and the page.
+
+use vramlens_protocol::comparison::{Comparison, Pair};
+use vramlens_protocol::report::{Figures, Finding, Tagged};
+
+use crate::present::hint::DEFAULT_MINIMUM;
+use crate::present::process::place_label;
+use crate::present::size::{signed, size};
+use crate::present::text::labelled;
+
+const LONGEST_CODE: usize = 48;
+
+pub struct Section {
+    pub title: &'static str,
+    /// The first is the heading.
+    pub rows: Vec<Vec<String>>,
+    pub sentences: Vec<String>,
+}
+
+pub fn sections(comparison: &Comparison) -> [Section; 3] {
+    let findings = comparison.findings.iter().filter_map(finding).collect();
+    let devices = comparison.devices.iter().filter_map(|pair| {
+        let device = pair.latest()?;
+        let [peak, end] = [change(pair, |it| it.peak_bytes), change(pair, |it| it.allocated_bytes)].map(sizes);
+        Some(vec![labelled(device, device.id.clone()), peak, end])
+    });
+    let devices = section("Devices", &["Device", "Peak", "In tensors at the end"], devices.collect(), "None was used.");
+    [
+        section("Findings", &["Change", "Place", "Kind", "Holder", "Size"], findings, "Neither run has any."),
+        lines(comparison),
+        Section { sentences: [devices.sentences, comparison.notes.clone()].concat(), ..devices },
+    ]
+}
+
+fn section(title: &'static str, columns: &[&str], rows: Vec<Vec<String>>, if_empty: &str) -> Section {
+    let sentences = rows.is_empty().then(|| if_empty.to_owned()).into_iter().collect();
+    Section { title, rows: [vec![columns.iter().map(|name| name.to_string()).collect()], rows].concat(), sentences }
+}
+
+fn finding(pair: &Pair<Tagged<Finding>>) -> Option<Vec<String>> {
+    let found = pair.latest()?;
+    let status = match pair {
+        Pair { before: None, .. } => "new",
+        Pair { after: None, .. } => "gone",
+        _ => "stays",
+    };
+    let amount = sizes([&pair.before, &pair.after].map(|side| side.as_ref().unwrap_or(found).bytes.unwrap_or(0)));
+    let (place, holder) = (labelled(found, place_label(&found.place)), found.holder.clone().unwrap_or_default());
+    Some(vec![status.to_owned(), place, found.kind.to_string(), holder, amount])
+}
+
+fn lines(comparison: &Comparison) -> Section {
+    let rows = comparison.lines.iter().filter_map(|pair| {
+        let line = pair.figures.latest()?;
+        let of = |read: fn(&Figures) -> Option<u64>| change(&pair.figures, |line| read(&line.figures));
+        let changes = [of(|it| it.allocated_bytes), of(|it| it.peak_bytes), of(|it| it.live_bytes)];
+        changes.iter().find(|[before, after]| before.abs_diff(*after) >= DEFAULT_MINIMUM)?;
+        let is_estimated =
+            [&pair.figures.before, &pair.figures.after].into_iter().flatten().any(|it| it.figures.estimated);
+        let about = if is_estimated { "≈" } else { "" };
+        let side = if pair.figures.after.is_none() { " (before)" } else { "" };
+        let names = [
+            place_label(&line.place) + side,
+            pair.code.chars().take(LONGEST_CODE).collect(),
+            labelled(line, line.device.clone()),
+        ];
+        Some(names.into_iter().chain(changes.map(|change| format!("{about}{}", sizes(change)))).collect())
+    });
+    let columns = ["Line", "Code", "Device", "Kept by one execution", "Peak", "Still alive"];
+    section("Lines", &columns, rows.collect(), "No line differs by 1 MiB or more.")
+}
+
+/// A side that has no figure took nothing.
+fn change<T>(pair: &Pair<T>, read: impl Fn(&T) -> Option<u64>) -> [u64; 2] {
+    [&pair.before, &pair.after].map(|side| side.as_ref().and_then(&read).unwrap_or(0))
+}
+
+fn sizes([before, after]: [u64; 2]) -> String {
+    match [before, after].map(size) {
+        [same, _] if before == after => same,
+        [rounded, other] if rounded == other => format!("{rounded} ({})", signed(after.wrapping_sub(before) as i64)),
+        [before, after] => format!("{before} → {after}"),
+    }
+}

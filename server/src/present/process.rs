@@ -1,0 +1,101 @@
+//! A measured process as a report names it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use vramlens_protocol::probe::{Origin, SourceId};
+use vramlens_protocol::recording::Launch;
+use vramlens_protocol::report::{Place, Tagged};
+
+use crate::finding::Finding;
+use crate::measure::Session;
+use crate::rules::ignore::unsilenced;
+
+/// A file, and a cell's index in it.
+pub type Name = (String, Option<u32>);
+
+pub struct Process<'a> {
+    pub session: &'a Session,
+    /// Code without a name is no part of the report.
+    pub names: BTreeMap<SourceId, Name>,
+    pub findings: Vec<&'a Finding>,
+    /// Where its rank does not tell it from the others.
+    pub recording: Option<String>,
+}
+
+impl<'a> Process<'a> {
+    pub fn new(session: &'a Session, launch: &Launch) -> Self {
+        let modules = session.program().0.into_iter();
+        let names = modules.filter_map(|module| Some((module.id, name(&module.origin, launch)?))).collect();
+        let findings = unsilenced(&session.findings, &session.modules, &launch.ignore);
+        Process { session, names, findings, recording: None }
+    }
+
+    pub fn name(&self, source: SourceId) -> Option<Name> {
+        self.names.get(&source).cloned()
+    }
+
+    pub fn tag<T>(&self, item: T) -> Tagged<T> {
+        Tagged { item, rank: self.session.hello.rank, ranks: Vec::new(), recording: self.recording.clone() }
+    }
+
+    pub fn label(&self) -> Option<String> {
+        label(&self.tag(()))
+    }
+}
+
+/// In the order of their ranks.
+pub fn of_launch<'a>(sessions: &'a [Session], launch: &Launch) -> Vec<Process<'a>> {
+    let mut processes: Vec<_> = sessions.iter().map(|session| Process::new(session, launch)).collect();
+    processes.sort_by_key(|process| process.session.hello.rank);
+    processes
+}
+
+/// The target as it was typed, and other files relative to the working directory where they are in it.
+fn name(origin: &Origin, launch: &Launch) -> Option<Name> {
+    match origin {
+        Origin::Cell(id) => Some((launch.target.clone()?, Some(*launch.cells.get(id.as_ref()?)?))),
+        Origin::File(path) if launch.target_path.as_ref() == Some(path) => Some((launch.target.clone()?, None)),
+        Origin::File(path) => {
+            let relative = launch.directory.as_ref().and_then(|here| Path::new(path).strip_prefix(here).ok());
+            Some((relative.map_or(path.clone(), |relative| relative.display().to_string()), None))
+        }
+    }
+}
+
+/// `rank 1`, `ranks 0–3` or `a.vramlens`; `None` for a process that needs no telling apart.
+pub fn label<T>(tagged: &Tagged<T>) -> Option<String> {
+    let ranks = if tagged.ranks.is_empty() { tagged.rank.as_slice() } else { &tagged.ranks };
+    let parts: Vec<_> = tagged.recording.clone().into_iter().chain(rank_list(ranks)).collect();
+    (!parts.is_empty()).then(|| parts.join(", "))
+}
+
+/// Of ranks in order.
+pub fn rank_list(ranks: &[u32]) -> Option<String> {
+    let stretches = ranks.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(|stretch| match stretch {
+        [first, .., last] => format!("{first}–{last}"),
+        _ => stretch[0].to_string(),
+    });
+    let list = stretches.collect::<Vec<_>>().join(", ");
+    (!ranks.is_empty()).then(|| format!("rank{} {list}", if ranks.len() > 1 { "s" } else { "" }))
+}
+
+pub fn source_label(file: &str, cell: Option<u32>) -> String {
+    cell.map_or(file.to_owned(), |cell| format!("{file}, cell {cell}"))
+}
+
+pub fn place_label(place: &Place) -> String {
+    match place.cell {
+        Some(_) => format!("{}, line {}", source_label(&place.file, place.cell), place.line),
+        None => format!("{}:{}", place.file, place.line),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn ranks_in_a_row_are_a_range() {
+        let lists = [&[][..], &[1], &[0, 1, 2, 5]].map(super::rank_list);
+        assert_eq!(lists, [None, Some("rank 1".to_owned()), Some("ranks 0–2, 5".to_owned())]);
+    }
+}
