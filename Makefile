@@ -4,8 +4,10 @@ ENVS := $(CURDIR)/.envs
 UV := $(ENVS)/uv/bin/uv
 WHEEL := $(ENVS)/wheel-built
 MAIN := $(ENVS)/3.12/bin
-SOURCES := pyproject.toml Cargo.toml Cargo.lock \
-	$(shell find protocol probe server -name '*.rs' -o -name '*.py' -o -name '*.pyi' -o -name Cargo.toml)
+SOURCES := pyproject.toml setup.py Cargo.toml Cargo.lock \
+	$(shell find protocol probe server editors/view editors/jupyterlab -type f -print \
+		-o -regex '.*/\(node_modules\|out\|labextension\|_view\|__pycache__\|.*egg-info\)' -prune)
+npm-packages = $(patsubst %,editors/%/node_modules/.package-lock.json,$(1))
 
 # Which of tests/requirements/ each Python is tested with.
 requirements-3.10 := oldest
@@ -21,6 +23,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export PYO3_BUILD_EXTENSION_MODULE := 1
 
 .PHONY: demo wheel vsix test lint test-rust test-python test-versions test-vscode test-gpu bench schema lock
+.PHONY: system-packages
 .SECONDARY:
 .SECONDEXPANSION:
 
@@ -30,7 +33,7 @@ demo: $(ENVS)/3.12/installed
 
 wheel: $(WHEEL)
 
-vsix: $(WHEEL) editors/vscode/node_modules/.package-lock.json
+vsix: $(WHEEL) $(call npm-packages,view vscode)
 	rm -rf editors/vscode/bundled
 	$(ENVS)/uv/bin/pip install -q --no-deps --no-compile --ignore-requires-python --target editors/vscode/bundled dist/*.whl
 	cd editors/vscode && npm run package
@@ -40,23 +43,26 @@ test:
 	$(MAKE) -j2 --output-sync test-versions
 	$(MAKE) test-vscode
 
-lint: $(ENVS)/tools/ready editors/vscode/node_modules/.package-lock.json
+lint: $(ENVS)/tools/ready $(call npm-packages,view vscode jupyterlab)
 	cargo fmt --check
 	cargo clippy -q --locked --workspace --all-targets --all-features -- -D warnings
 	$(ENVS)/tools/bin/ruff check
 	$(ENVS)/tools/bin/ruff format --check
 	$(ENVS)/tools/bin/mypy
 	cd editors/vscode && npm run lint
+	cd editors && vscode/node_modules/.bin/tsc -p view && vscode/node_modules/.bin/tsc -p jupyterlab
+	cd editors && vscode/node_modules/.bin/eslint -c vscode/eslint.config.mjs --max-warnings 0 view/src jupyterlab/src
 
 test-rust:
 	cargo test -q --locked --workspace --all-features --exclude vramlens-probe
 
-test-python: $(ENVS)/3.12/installed
-	$(MAIN)/python -m pytest -q -n 2 --dist worksteal
+# JupyterLab's tests run their kernels in the environment that has no vramlens.
+test-python: $(ENVS)/3.12/installed $(ENVS)/kernel/ready $(ENVS)/nvim/bin/nvim system-packages
+	KERNEL_PYTHON=$(ENVS)/kernel/bin/python NVIM=$(ENVS)/nvim/bin/nvim $(MAIN)/python -m pytest -q -n 2 --dist worksteal
 
 # The oldest and newest get all that depends on PyTorch and IPython; those between, what depends on Python's frames.
 BY_PYTHON := ledger figures holders harmless
-BY_LIBRARIES := $(BY_PYTHON) leaks oom pinned notebooks editor command nvml
+BY_LIBRARIES := $(BY_PYTHON) leaks oom pinned notebooks editor command nvml faults access outputs
 tests-3.10 := $(BY_LIBRARIES)
 tests-3.11 := $(BY_PYTHON)
 tests-3.13 := $(BY_PYTHON)
@@ -67,8 +73,7 @@ test-python-%: $(ENVS)/%/installed
 		$(tests-$*:%=tests/test_%.py)
 	$(ENVS)/$*/bin/python -m pytest -q -p no:cacheprovider -m 'not gpu' tests/test_figures.py
 
-test-vscode: vsix $(ENVS)/kernel/ready $(ENVS)/code-server/bin/code-server
-	command -v "$${CHROMIUM:-chromium}" || { apt-get update -qq && apt-get install -y -qq chromium fonts-dejavu-core; }
+test-vscode: vsix $(ENVS)/kernel/ready $(ENVS)/code-server/bin/code-server system-packages
 	cd editors/vscode && CODE_SERVER_PREFIX=$(ENVS)/code-server KERNEL_PYTHON=$(ENVS)/kernel/bin/python \
 		../../tests/simgpu/simgpu $(ENVS)/kernel/bin/python npm test
 
@@ -77,15 +82,15 @@ test-gpu: $(if $(PYTHON),,$(ENVS)/3.12/installed)
 	$(or $(PYTHON),$(MAIN)/python) -m pytest -q -rs -m gpu
 	PYTHONPATH=tests:$$PYTHONPATH $(or $(PYTHON),$(MAIN)/python) -m benchmarks nvml
 
-bench: $(if $(PYTHON),,$(ENVS)/3.12/installed)
-	PYTHONPATH=tests:$$PYTHONPATH $(or $(PYTHON),$(MAIN)/python) -m benchmarks latency overhead check keystroke
+bench: $(if $(PYTHON),,$(ENVS)/bench/installed)
+	PYTHONPATH=tests:$$PYTHONPATH $(or $(PYTHON),$(ENVS)/bench/bin/python) -m benchmarks $(PARTS)
 
 schema:
 	UPDATE_SCHEMA=1 cargo test -q -p vramlens-protocol --all-features
 	UPDATE_RULES=1 cargo test -q -p vramlens manual
 
 lock: $(UV)
-	cd tests/requirements && for set in tools:3.12 oldest:3.10 main:3.11 libraries:3.12 newest:3.13; do \
+	cd tests/requirements && for set in tools:3.12 oldest:3.10 main:3.11 libraries:3.12 bench:3.12 newest:3.13; do \
 		$(UV) pip compile -q --no-header --no-annotate --python-version $${set#*:} $${set%:*}.in -o $${set%:*}.txt || exit; done
 
 $(UV):
@@ -114,7 +119,10 @@ $(ENVS)/%/ready: tests/requirements/$$(requirements-$$*).txt | $(UV)
 $(ENVS)/tools/ready: tests/requirements/tools.txt | $(UV)
 	$(call environment,3.12)
 
-# vramlens is not installed here: the extension must bring it.
+$(ENVS)/bench/ready: tests/requirements/bench.txt | $(UV)
+	$(call environment,3.12)
+
+# vramlens is not installed here: the extensions must bring it.
 $(ENVS)/kernel/ready: tests/requirements/main.txt | $(UV)
 	$(call environment,3.12)
 
@@ -125,5 +133,12 @@ $(ENVS)/%/installed: $(ENVS)/%/ready $(WHEEL)
 $(ENVS)/code-server/bin/code-server:
 	micromamba create -q -y -p $(ENVS)/code-server -c conda-forge code-server=4.114.0
 
-editors/vscode/node_modules/.package-lock.json: editors/vscode/package-lock.json
-	cd editors/vscode && npm ci
+$(ENVS)/nvim/bin/nvim:
+	micromamba create -q -y -p $(ENVS)/nvim -c conda-forge nvim
+
+editors/%/node_modules/.package-lock.json: editors/%/package-lock.json
+	cd editors/$* && npm ci --no-audit --no-fund
+
+system-packages:
+	command -v "$${CHROMIUM:-chromium}" && command -v pgrep || \
+		{ apt-get update -qq && apt-get install -y -qq chromium fonts-dejavu-core procps; }

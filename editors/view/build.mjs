@@ -1,5 +1,6 @@
-// Builds the standalone entry into the Python package.
+// Builds the standalone entry into the Python package, or into the folder given.
 import { readFileSync } from "node:fs";
+import process from "node:process";
 import { build } from "esbuild";
 
 await build({
@@ -7,7 +8,7 @@ await build({
     { in: "src/standalone.ts", out: "view" },
     { in: "src/view.css", out: "view" },
   ],
-  outdir: "../../probe/python/vramlens/_view",
+  outdir: process.argv[2] ?? "../../probe/python/vramlens/_view",
   bundle: true,
   minify: true,
   target: "es2022",

@@ -3,15 +3,16 @@
 import { Chart, type Picture } from "./chart";
 import { element } from "./dom";
 import { type Actions, Inspector, KEYS } from "./inspector";
-import { figures, LAYERS, top } from "./layers";
+import { inUse, LAYERS } from "./layers";
+import { figures } from "./legend";
 import type { Palette } from "./palette";
 import { size } from "./size";
 import type { DeviceView } from "./view";
 
-function usage({ now, capacity, peak, estimated }: DeviceView): string {
-  const sampled = estimated || now.outside !== null || now.others !== null;
-  const used = capacity === null ? [] : [`${sampled ? "≈" : ""}${size(top(now, "others"))} of ${size(capacity)} in use`];
-  return [...used, ...(peak === null ? [] : [`tensors' peak ${estimated ? "≈" : ""}${size(peak)}`])].join(" · ");
+function usage(device: DeviceView): string {
+  const [used, about] = [inUse(device), device.estimated ? "≈" : ""];
+  const peak = device.peak === null ? null : `tensors' peak ${about}${size(device.peak)}`;
+  return [used && `${used} in use`, peak].filter(Boolean).join(" · ");
 }
 
 function meterParts({ now, capacity }: DeviceView): HTMLElement[] {

@@ -2,19 +2,11 @@
 
 import { button, element } from "./dom";
 import { size } from "./size";
-import type { Holder, Mounted, Role, Target, View } from "./view";
+import { type Holder, type Mounted, ROLES, type Target, type View } from "./view";
 
 export interface HoldersHost {
   onReveal(target: Target): void;
 }
-
-export const ROLES: Record<Role, string> = {
-  parameters: "parameters",
-  gradients: "gradients",
-  optimizer_state: "optimizer state",
-  activations: "saved activations",
-  other: "other tensors",
-};
 
 function allocations(view: View, holder: Holder, host: HoldersHost): HTMLElement[] {
   return holder.allocatedAt.flatMap(({ place: index, bytes }) => {

@@ -2,7 +2,7 @@
 
 import { clock } from "./clock";
 import { element } from "./dom";
-import { figures } from "./layers";
+import { figures } from "./legend";
 import { fineSize } from "./size";
 import type { DeviceView, Marker, Place, Point, View } from "./view";
 

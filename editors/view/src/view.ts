@@ -71,6 +71,14 @@ export interface Cell {
 
 export type Role = "parameters" | "gradients" | "optimizer_state" | "activations" | "other";
 
+export const ROLES: Record<Role, string> = {
+  parameters: "parameters",
+  gradients: "gradients",
+  optimizer_state: "optimizer state",
+  activations: "saved activations",
+  other: "other tensors",
+};
+
 export interface Holder {
   names: string[];
   device: string;

@@ -1,0 +1,15 @@
+import { Dialog, showDialog } from "@jupyterlab/apputils";
+import type { Probe } from "./kernel";
+
+const WHAT_GOES =
+  "This drops the output history (Out, _ and the like) and the last error's traceback, which %debug needs. " +
+  "It then collects garbage and empties PyTorch's cache. Your own variables stay. It waits for queued cells.";
+
+/** Asks first, and says what came back. */
+export async function releasePinned(probe: Probe): Promise<void> {
+  const title = "Release pinned memory";
+  const buttons = [Dialog.cancelButton(), Dialog.warnButton({ label: "Release" })];
+  if ((await showDialog({ title, body: WHAT_GOES, buttons })).button.accept) {
+    await showDialog({ title, body: await probe.release(), buttons: [Dialog.okButton()] });
+  }
+}

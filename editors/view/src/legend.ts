@@ -1,0 +1,21 @@
+// The layers as the legend and the tooltip name them.
+
+import { element } from "./dom";
+import { LAYERS } from "./layers";
+import type { DeviceView, Layers } from "./view";
+
+const NAMES = { tensors: "tensors", cache: "cache", outside: "outside PyTorch", others: "other processes" };
+
+/** A swatch, name and figure for each layer that is measured. */
+export function figures(device: DeviceView, layers: Layers, format: (bytes: number) => string): HTMLElement[] {
+  return LAYERS.flatMap((layer) => {
+    const bytes = layers[layer];
+    if (bytes === null || (device.id === "cpu" && layer !== "tensors")) {
+      return [];
+    }
+    const sampled = device.estimated || layer === "outside" || layer === "others";
+    const figure = element("b", "", `${sampled ? "≈" : ""}${format(bytes)}`);
+    const swatch = element("i", `vramlens-swatch vramlens-${layer}`);
+    return element("span", "vramlens-figure", swatch, `${NAMES[layer]} `, figure);
+  });
+}
