@@ -5,6 +5,7 @@ use std::time::Duration;
 use pyo3::prelude::*;
 
 use crate::frames::{CodeFacts, RawFrame};
+use crate::state::failure::contained;
 use crate::{events, state, torch};
 
 const WHILE_RUNNING: Duration = Duration::from_millis(20);
@@ -25,7 +26,7 @@ pub fn tick() -> Duration {
 pub fn mark_position(py: Python<'_>) {
     torch::without_collection(py, || {
         // An allocator that keeps no statistics leaves the figures to NVML.
-        let _ = torch::refresh_totals(py);
+        contained(|| torch::refresh_totals(py));
         let has_layout = state::with(|probe| probe.layout.is_some());
         let frames = if has_layout == Some(false) { main_frames_by_api(py).unwrap_or_default() } else { Vec::new() };
         state::with(|probe| {

@@ -174,6 +174,10 @@ mod _probe {
     #[pymodule_export]
     use super::oom::observe_failures;
     #[pymodule_export]
+    use super::publish::unreachable_because;
+    #[pymodule_export]
+    use super::state::failure::switch_off;
+    #[pymodule_export]
     use super::{
         add_cell, adopt, allocated, begin_cell, begin_script, end_run, hook_torch, name_cell_code, sampled_because,
         start, stop, unname_cell_code,

@@ -7,6 +7,7 @@ use vramlens_protocol::census::{Failure, Room};
 use vramlens_protocol::probe::Device;
 
 use crate::census::{self, Reason};
+use crate::state::failure::contained;
 use crate::{state, torch};
 
 /// Has PyTorch call `on_failure` from now on. It starts CUDA, so it is queued for when the program does.
@@ -27,7 +28,7 @@ pub fn observe_failures(py: Python<'_>) {
 #[pyfunction]
 fn on_failure(py: Python<'_>, index: u8, request: u64, limit: u64, free: u64) {
     let Some(mut failure) = note(Device::Cuda(index), request) else { return };
-    let cache = torch::without_collection(py, || cache(py, index)).unwrap_or_default();
+    let cache = contained(|| torch::without_collection(py, || cache(py, index).ok())).flatten().unwrap_or_default();
     failure.room = Some(Room { limit, free, ..cache });
     census::take(py, Some(Reason::Failure(failure)), None);
 }

@@ -3,7 +3,8 @@
 //! Whoever holds it never waits for the GIL and runs no Python code: the allocator hook takes it with PyTorch's
 //! own lock held.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+pub mod failure;
+
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -11,6 +12,7 @@ use vramlens_ledger::{Frame, Ledger, Sighting};
 use vramlens_protocol::peaks::{Maker, Phase};
 use vramlens_protocol::probe::Device;
 
+use self::failure::contained;
 use crate::codes::{Codes, UserCode};
 use crate::frames::{CodeFacts, Layout, RawFrame, this_thread};
 use crate::phases::{Part, Reading};
@@ -40,6 +42,7 @@ pub fn is_active() -> bool {
 }
 
 pub fn activate(codes: Codes, layout: Option<Layout>) {
+    failure::watch();
     let (ledger, main_thread) = (Ledger::new(), this_thread());
     *lock(&PROBE) = Some(Probe { ledger, codes, layout, main_thread, seen: Sighting::default(), raw: Vec::new() });
     ACTIVE.store(true, Ordering::Relaxed);
@@ -61,17 +64,12 @@ pub fn with<T>(work: impl FnOnce(&mut Probe) -> T) -> Option<T> {
     }
     let mut probe = lock(&PROBE);
     let probe = probe.as_mut()?;
-    let outcome = catch_unwind(AssertUnwindSafe(|| work(probe)));
-    if outcome.is_err() {
-        deactivate();
-        probe.ledger.status.failure = Some("the probe met an internal error and switched itself off".to_owned());
-    }
-    outcome.ok()
+    contained(|| work(probe))
 }
 
 /// The ledger, even after measuring has stopped.
 pub fn read<T>(work: impl FnOnce(&mut Ledger) -> T) -> Option<T> {
-    lock(&PROBE).as_mut().map(|probe| work(&mut probe.ledger))
+    lock(&PROBE).as_mut().and_then(|probe| contained(|| work(&mut probe.ledger)))
 }
 
 impl Probe {

@@ -13,7 +13,7 @@ from typing import Any
 
 from vramlens import _magic, _probe, _torch
 from vramlens._cells import Cells
-from vramlens._failure import reported
+from vramlens._failure import reported, say
 
 RUNNER_VARIABLE = "VRAMLENS_RUNNER"
 
@@ -44,6 +44,8 @@ def attach(shell: Any = None) -> None:
         atexit.register(detach)
         undo.callback(atexit.unregister, detach)
         _attached = os.getpid(), undo.pop_all()
+        if reason := _probe.unreachable_because():
+            say(f"vramlens: editors cannot see this process until its runtime directory can be used: {reason}")
 
 
 def detach() -> None:

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from vramlens import _probe
-from vramlens._failure import reported
+from vramlens._failure import essential
 
 # What `%%time` compiles its body as.
 TIMED_NAMES = ("<timed exec>", "<timed eval>")
@@ -38,7 +38,7 @@ class Cells:
     def _before(self, info: Any) -> None:
         self._depth += 1
         if self._depth == 1:
-            with reported("follow this cell"):
+            with essential("follow this cell"):
                 self._begin(info.raw_cell, info.store_history)
 
     def _begin(self, text: str, is_in_history: bool) -> None:
@@ -62,12 +62,18 @@ class Cells:
             self._source = None
             for name in TIMED_NAMES:
                 _probe.unname_cell_code(name)
-            _probe.end_run(self._shell.user_ns)
+            try:
+                with essential("follow this cell"):
+                    _probe.end_run(self._shell.user_ns)
+            except KeyboardInterrupt as interrupt:
+                # It came during the census. IPython would print it and go on; a failed cell stops those queued.
+                if result is not None and result.success:
+                    result.error_in_exec = interrupt.with_traceback(None)
 
     def _cache_and_name(self, transformed_code: str, *args: Any, **kwargs: Any) -> Any:
         filename = self._cache(transformed_code, *args, **kwargs)
         if self._source is not None:
-            with reported("follow this cell"):
+            with essential("follow this cell"):
                 self._name(self._source, self._text, filename, kwargs.get("raw_code") or self._text, transformed_code)
         return filename
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from vramlens import _probe
-from vramlens._failure import reported
+from vramlens._failure import essential
 
 
 def watch(undo: ExitStack) -> None:
@@ -35,7 +35,7 @@ class _ImportWatcher:
         if variable is None or not hasattr(sys.modules.get("torch.cuda"), "_lazy_call"):
             return
         self.done = True
-        with reported("hook PyTorch"):
+        with essential("hook PyTorch"):
             torch = sys.modules["torch"]
             _probe.hook_torch(str(torch.__version__))
             self._wrap_engine(variable)

@@ -20,7 +20,6 @@ mod tensors;
 
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -31,6 +30,7 @@ use vramlens_protocol::probe::Site;
 
 use self::allowance::{LOOKING, SEARCHING, time_worked};
 use self::survey::{Plan, survey};
+use crate::state::failure::contained;
 use crate::state::lock;
 use crate::{state, torch};
 
@@ -76,13 +76,17 @@ extern "C" fn at_safe_point(_: *mut c_void) -> c_int {
 
 /// Takes a census from the running frames, or from `namespace` once a cell or script has ended.
 pub fn take(py: Python<'_>, reason: Option<Reason>, namespace: Option<&Bound<'_, PyDict>>) -> Option<Arc<Census>> {
+    contained(|| look(py, reason, namespace))?
+}
+
+fn look(py: Python<'_>, reason: Option<Reason>, namespace: Option<&Bound<'_, PyDict>>) -> Option<Arc<Census>> {
     let start = time_worked();
     let (level, is_in_backward) = state::with(|probe| (probe.ledger.level(), probe.ledger.is_in_backward()))?;
     // A program that retries after each failure must not be slowed down by the account of it.
     let looks = level > 0 && (LOOKING.is_left() || !matches!(reason, Some(Reason::Failure(_))));
     let survey = SEARCHED.try_lock().ok().filter(|_| looks).and_then(|mut searched| {
         let plan = Plan { namespace, is_in_backward, searched: &mut searched };
-        torch::without_collection(py, || catch_unwind(AssertUnwindSafe(|| survey(py, plan).ok())).ok()?)
+        torch::without_collection(py, || contained(|| survey(py, plan).ok())?)
     });
     // The user is not waiting for the program between two cells.
     if namespace.is_none() {

@@ -1,0 +1,57 @@
+//! The connection to `vramlens run`, which started the program and samples NVML while it pauses.
+
+use std::io;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use vramlens_protocol::host;
+use vramlens_protocol::probe::{Hello, Message};
+
+use super::peer::Peer;
+
+/// A runner that misses this is not waited for again until it has answered.
+const PATIENCE: Duration = Duration::from_millis(250);
+/// Once the program has ended, nothing but its report is at stake.
+const PATIENCE_AT_EXIT: Duration = Duration::from_secs(5);
+
+pub struct Runner {
+    peer: Peer,
+    unanswered: usize,
+}
+
+impl Runner {
+    pub fn connect(address: &Path, hello: &Hello) -> io::Result<Runner> {
+        let named = |error: io::Error| io::Error::new(error.kind(), format!("`vramlens run` is out of reach: {error}"));
+        Ok(Runner { peer: Peer::greet(host::connect(address).map_err(named)?, hello)?, unanswered: 0 })
+    }
+
+    pub fn update(&mut self) -> io::Result<()> {
+        self.unanswered = self.unanswered.saturating_sub(self.peer.hear()?);
+        self.peer.update()
+    }
+
+    pub fn pause(&mut self) -> io::Result<()> {
+        self.update()?;
+        if self.unanswered == 0 { self.ask_for_sample(PATIENCE) } else { Ok(()) }
+    }
+
+    /// A runner that is behind gets its last sample now, while the process still has its memory.
+    pub fn finish(mut self) -> io::Result<()> {
+        self.ask_for_sample(PATIENCE_AT_EXIT)
+    }
+
+    fn ask_for_sample(&mut self, patience: Duration) -> io::Result<()> {
+        self.peer.send_changes()?;
+        self.peer.send(&Message::Pause)?;
+        self.unanswered += 1;
+        let deadline = Instant::now() + patience;
+        while self.unanswered > 0
+            && let Some(left) = deadline.checked_duration_since(Instant::now())
+        {
+            self.peer.wait(left);
+            self.peer.flush()?;
+            self.unanswered = self.unanswered.saturating_sub(self.peer.hear()?);
+        }
+        Ok(())
+    }
+}
