@@ -1,8 +1,10 @@
 import tempfile
+from pathlib import Path
 
 import pytest
 from support import machine
 from support.editor import Editor
+from support.nursery import Nursery
 
 pytest_plugins = ["support.browser"]
 
@@ -49,3 +51,18 @@ def kernel(gpu, tmp_path):
     kernel = Kernel(gpu, tmp_path)
     yield kernel
     kernel.close()
+
+
+@pytest.fixture(scope="session")
+def nursery(tmp_path_factory):
+    nursery = Nursery(machine.any_gpu(tmp_path_factory.mktemp("gpu")))
+    yield nursery
+    nursery.close()
+
+
+@pytest.fixture
+def runtime(monkeypatch):
+    """A runtime directory for one test, with a name short enough for a socket's."""
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.setenv("VRAMLENS_RUNTIME_DIR", f"{folder}/run")
+        yield Path(folder, "run")

@@ -1,11 +1,55 @@
 """A program does the same with the probe as without."""
 
+import re
 import shutil
+import signal
 import subprocess
 import sys
 
+import pytest
+from support.listener import Listener
 from support.machine import PROGRAMS
-from support.runs import run
+from support.runs import run, script
+
+# The exit status of each, and something that it prints only if it has done its part.
+SCENARIOS = {
+    "forked_workers": (0, "still alive: 0"),
+    "spawned_workers": (0, "still alive: 0"),
+    "threads": (0, "['MainThread']"),
+    "daemon_threads": (3, "still alive: 0"),
+    "generators": (0, "generator: True\nclosed\nfreed with it: True"),
+    "deep_recursion": (0, "still alive: 0"),
+    "compiled": (0, "'unique_graphs': 1"),
+    "checkpointed": (0, "still alive: 0"),
+    "torch_profiler": (0, "aten::addmm 17"),
+    "python_profiler": (0, "('step', 16)"),
+    "debugger": (0, "(Pdb) 11\n"),
+    "covered": (0, "ctrace ["),
+    "interrupted": (-signal.SIGINT, "interrupted False None True\n" * 16),
+    "blocked_signal": (0, "still alive: 0\n15"),
+    "loaded_twice_and_unloaded": (0, "still alive: 0"),
+    "hostile_objects": (0, "still alive: 0"),
+}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_a_scenario_goes_the_same_way_with_censuses_as_alone(nursery, runtime, tmp_path, name):
+    def outcome(**options):
+        path = PROGRAMS / "scenarios.py"
+        with nursery.start(path, name, cwd=tmp_path, VRAMLENS_RUNTIME_DIR=runtime, **options) as child:
+            status, output, errors = child.finish()
+        return status, output, re.sub(rf"\b{child.pid}\b|\d[\d-]* \d\d:[\d:.]+", "…", errors)
+
+    if name == "covered":
+        pytest.importorskip("coverage")
+    runtime.mkdir(mode=0o700)
+    status, output, errors = alone = outcome(probed=False)
+    assert status == SCENARIOS[name][0], errors
+    assert SCENARIOS[name][1] in output
+    listener = Listener()
+    assert outcome(VRAMLENS_RUNNER=listener.address) == alone
+    assert any(holder.startswith("piled") for holder in listener.holders_found_while_running())
 
 
 def test_output_lifetimes_and_tracebacks_are_the_same_and_the_census_runs_no_user_code(tmp_path, device, device_env):
@@ -18,15 +62,15 @@ def test_output_lifetimes_and_tracebacks_are_the_same_and_the_census_runs_no_use
     assert [found["holder"] for found in measured.report["findings"]] == ["Knot.tensors", "kept"]
 
 
-def test_attaching_twice_and_again_after_detaching(device, device_env):
-    code = f"""
-import torch, vramlens
-for _ in range(2):
-    vramlens.attach(); vramlens.attach()
-    x = torch.empty(1024, dtype=torch.uint8, device="{device}")
-    print(vramlens.allocated_bytes())
-    vramlens.detach()
-    del x
-"""
-    printed = subprocess.check_output([sys.executable, "-X", "dev", "-c", code], env=device_env, text=True)
-    assert printed.splitlines() == [str({device: 1024})] * 2
+def test_attaching_twice_and_again_after_detaching(nursery, tmp_path, device):
+    source = f"""
+    import torch, vramlens
+    for _ in range(2):
+        vramlens.attach(); vramlens.attach()
+        x = torch.empty(1024, dtype=torch.uint8, device="{device}")
+        print(vramlens.allocated_bytes())
+        vramlens.detach()
+        del x
+    """
+    with nursery.start(script(tmp_path, source), probed=False) as child:
+        assert child.finish() == (0, f"{ {device: 1024} }\n" * 2, "")

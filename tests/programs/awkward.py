@@ -113,9 +113,4 @@ child = multiprocessing.get_context("fork").Process(target=torch.empty, args=(1 
 child.start()
 child.join()
 print(child.exitcode, torch.rand(1).item(), sys.argv, sys.path, os.environ.get("PYTHONPATH"))
-
-compiled = torch.compile(lambda x: model(x).relu().sum(), backend="eager", fullgraph=True)
-compiled(torch.ones(4, 64, device=device)).backward()
-with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
-    torch.empty(1 << 20, device=device)
-print(len(profile.events()), device != "cpu" and torch.cuda.max_memory_allocated())
+print(device != "cpu" and torch.cuda.max_memory_allocated())
