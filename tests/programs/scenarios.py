@@ -242,7 +242,7 @@ def blocked_signal():
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     os.kill(os.getpid(), signal.SIGTERM)
     pile_up()
-    print(signal.sigwait([signal.SIGTERM]))
+    print(int(signal.sigwait([signal.SIGTERM])))
 
 
 def loaded_twice_and_unloaded():

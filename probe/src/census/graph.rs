@@ -150,6 +150,7 @@ impl<'a, 'py> Graphs<'a, 'py> {
                 next.extend(facts.grads_grad_fn);
                 continue;
             }
+            self.tensors.unpacked.borrow_mut().extend((!self.has_raw_data).then(|| value.clone()));
             let data = |saved: Object<'py>| if self.has_raw_data { saved.getattr("data").ok() } else { Some(saved) };
             blocks
                 .extend(unpacked(value).into_iter().filter_map(data).filter_map(|saved| self.tensors.address(&saved)));

@@ -24,6 +24,9 @@ pub struct Tensors<'py> {
     grad_fn: Object<'py>,
     grad: Object<'py>,
     retains_grad: Object<'py>,
+    /// Freeing a tensor lets other threads run, and they could free one that the census has taken from the collector's
+    /// lists. So those that it makes are kept until it has let go of all else.
+    pub unpacked: RefCell<Vec<Object<'py>>>,
     /// Keeps `__torch_function__` from being called for as long as this value lives.
     guard: Object<'py>,
 }
@@ -61,6 +64,7 @@ impl<'py> Tensors<'py> {
             parameter: module("torch.nn.parameter")?.getattr("Parameter")?.cast_into()?,
             plain_dispatch: torch.getattr("Tensor")?.getattr("__torch_dispatch__")?,
             plain_classes: RefCell::default(),
+            unpacked: RefCell::default(),
             data_ptr: base.getattr("data_ptr")?,
             storage_offset: base.getattr("storage_offset")?,
             element_size: base.getattr("element_size")?,
