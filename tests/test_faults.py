@@ -84,7 +84,6 @@ def test_a_killed_servers_successor_has_every_figure(scene):
     ends_well(child)
 
 
-@pytest.mark.gpu
 def test_a_frozen_server_holds_up_neither_the_program_nor_another_and_catches_up(scene):
     child, frozen, other = scene.program(FLOOD), scene.editor(), scene.editor()
     scene.shows(frozen, FIRST)
@@ -129,7 +128,6 @@ def test_a_server_of_another_protocol_may_say_anything_and_hang_up(scene, runtim
     ends_well(child)
 
 
-@pytest.mark.gpu
 def test_a_connection_that_breaks_is_made_again(scene):
     cut = """
     import contextlib, os, socket
@@ -178,7 +176,6 @@ def test_stale_sockets_are_removed_and_other_files_are_left(scene, runtime):
     assert editor.messages == []
 
 
-@pytest.mark.gpu
 def test_a_runtime_directory_that_is_deleted_comes_back(scene, runtime):
     child, early = scene.program(), scene.editor()
     scene.shows(early, FIRST)

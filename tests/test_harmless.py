@@ -30,10 +30,11 @@ SCENARIOS = {
     "loaded_twice_and_unloaded": (0, "still alive: 0"),
     "hostile_objects": (0, "still alive: 0"),
 }
+# A spawned worker imports PyTorch anew and has no probe, so one environment is enough.
+NAMES = [name if name == "spawned_workers" else pytest.param(name, marks=pytest.mark.gpu) for name in SCENARIOS]
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize("name", NAMES)
 def test_a_scenario_goes_the_same_way_with_censuses_as_alone(nursery, runtime, tmp_path, name):
     def outcome(**options):
         path = PROGRAMS / "scenarios.py"

@@ -7,7 +7,9 @@ import socket
 import sys
 import types
 
-import torch._dynamo  # noqa: F401
+# No script needs Triton, and at exit it complains of the objects that are frozen below.
+sys.modules["triton"] = None
+import torch._dynamo  # noqa: E402, F401
 
 
 def serve(orders):
