@@ -4,6 +4,8 @@ mod cli;
 mod diagnose;
 mod finding;
 mod fixes;
+#[cfg(test)]
+mod fuzz;
 mod lsp;
 mod measure;
 mod present;

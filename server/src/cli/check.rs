@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use ignore::WalkBuilder;
 use rayon::prelude::*;
 use vramlens_protocol::report::{Finding, Severity};
@@ -19,15 +19,20 @@ use crate::present::report;
 use crate::present::text::{self, printable};
 use crate::rules;
 use crate::settings::{Settings, folder_of};
-use crate::syntax::Program;
+use crate::syntax::{Module, Program};
 
 /// One fix can overlap or reveal another, so a file is checked again after fixing, up to this many times.
 const ROUNDS: usize = 5;
+/// Working out a fix reads the whole file, so only this many findings of one get theirs.
+const MOST_FIXES: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
     reporting: Reporting,
+    /// Skip named files too if they are excluded, or notebooks in another language
+    #[arg(long)]
+    force_exclude: bool,
     /// Scripts, notebooks, and folders to search for them
     #[arg(value_name = "PATH", default_value = ".")]
     paths: Vec<PathBuf>,
@@ -46,7 +51,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let folders: BTreeSet<_> = files.values().collect();
     let settings = folders.into_iter().map(|folder| Ok((folder, Settings::of_folder(folder)?)));
     let settings: BTreeMap<_, _> = settings.collect::<Result<_>>()?;
-    let is_named = |path: &PathBuf| options.paths.contains(path);
+    let is_named = |path: &PathBuf| !options.force_exclude && options.paths.contains(path);
     let files: Vec<_> =
         files.iter().filter(|(path, folder)| is_named(path) || !settings[folder].excludes(folder, path)).collect();
     let check_one = |(path, folder): &(&PathBuf, &PathBuf)| {
@@ -139,9 +144,14 @@ fn check(path: &Path, settings: &Settings, fixing: Fixing, checked: &mut Checked
             break;
         }
         let modules: Vec<_> = (0..).zip(&sources).map(|(id, (cell, text))| fix::parse(id, *cell, text)).collect();
+        if let Some(reason) = modules.iter().find_map(Module::refusal) {
+            bail!("cannot check {}: {reason}", path.display());
+        }
         let program = Program(modules.iter().collect());
-        let findings: Vec<_> =
-            rules::predict(&program, &settings.ignore).iter().map(|it| it.finding(&program)).collect();
+        let predicted = rules::predict(&program, &settings.ignore).into_iter().enumerate();
+        let findings: Vec<_> = predicted
+            .map(|(index, it)| if index < MOST_FIXES { it.finding(&program) } else { it.without_fixes() })
+            .collect();
         let name = |source: u32| Some((path.display().to_string(), sources[source as usize].0));
         checked.findings = findings.iter().filter_map(|found| report::finding(&name, found.clone())).collect();
         let fixes = fixing.select(&findings);

@@ -4,7 +4,6 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
-use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 use std::time::Duration;
 use std::{env, fs, thread};
@@ -13,7 +12,7 @@ use anstream::adapter::strip_str;
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use vramlens_protocol::host::{now, socket_directory};
+use vramlens_protocol::host::{self, now};
 use vramlens_protocol::probe::Origin;
 use vramlens_protocol::recording::Launch;
 use vramlens_protocol::report::{Kind, Report};
@@ -68,9 +67,10 @@ enum Question {
 }
 
 pub fn run(options: Options) -> Result<ExitCode> {
-    let is_its = |name: &str| name.starts_with(&format!("{}-", options.pid)) && name.ends_with(".sock");
-    let sockets = fs::read_dir(socket_directory()?)?.flatten().filter(|it| it.file_name().to_str().is_some_and(is_its));
-    let stream = sockets.flat_map(|it| UnixStream::connect(it.path())).next().context("the probe is not listening")?;
+    let sockets = fs::read_dir(host::socket_directory()?)?.flatten().map(|entry| entry.path());
+    let mut streams =
+        sockets.filter(|path| host::socket_pid(path) == Some(options.pid)).flat_map(|it| host::connect(&it));
+    let stream = streams.next().context("the probe is not listening")?;
     let hub = Hub::for_command(options.journal);
     let follower = hub.clone();
     thread::spawn(move || {

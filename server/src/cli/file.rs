@@ -10,8 +10,14 @@ use tempfile::NamedTempFile;
 
 use super::notebook::{self, Cell, code_cells, is_notebook};
 
+/// Most of a large notebook is its outputs.
+const LARGEST_FILE: u64 = 2 << 30;
+
 pub fn read(path: &Path) -> Result<String> {
-    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+    let unreadable = || format!("cannot read {}", path.display());
+    let length = fs::metadata(path).with_context(unreadable)?.len();
+    ensure!(length <= LARGEST_FILE, "{}: it is over {} GiB", unreadable(), LARGEST_FILE >> 30);
+    fs::read_to_string(path).with_context(unreadable)
 }
 
 pub struct CodeFile<'a> {

@@ -7,6 +7,7 @@ use std::process::{Command, ExitCode};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
 use vramlens_protocol::recording::Launch;
 
 use super::conclusion::conclude;
@@ -49,13 +50,8 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> Result<ExitCode> {
-    // Not in TMPDIR, whose name may be too long for a socket's.
-    let folder = tempfile::Builder::new()
-        .prefix("vramlens-run-")
-        .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
-        .tempdir_in("/tmp")?;
     let python = python::interpreter(options.python.clone())?;
-    let (mut command, cells) = command(&options, &python, folder.path())?;
+    let (mut command, cells, _folder) = command(&options, &python)?;
     let typed = if options.target.is_empty() { &options.module } else { &options.target };
     if Path::new(&typed[0]).file_name().is_some_and(|name| LAUNCHERS.iter().any(|launcher| name == *launcher)) {
         command.env("VRAMLENS_LAUNCHER", "1");
@@ -76,7 +72,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     hub.open_nvml();
     let shows_status = !options.no_status && StatusLine::is_possible();
     let status = Supervisor { hub: &hub, launch: &launch, recorder: recorder.as_mut(), shows_status }
-        .run(command, &folder.path().join("probe"))
+        .run(command)
         .with_context(|| format!("cannot run {}", python.display()))?;
     let notes = recorder.and_then(|recorder| recorder.finish(&hub)).into_iter().collect();
 
@@ -102,23 +98,29 @@ fn launch(target: Option<&Path>, cells: &[Cell]) -> Result<Launch> {
     })
 }
 
-fn command(options: &Options, python: &Path, folder: &Path) -> Result<(Command, Vec<Cell>)> {
+/// A notebook comes with its cells, and a folder for its kernel's sockets.
+fn command(options: &Options, python: &Path) -> Result<(Command, Vec<Cell>, Option<TempDir>)> {
     let Some((target, arguments)) = options.target.split_first() else {
         let mut command = python::probed(python)?;
         command.arg("-m").args(&options.module);
-        return Ok((command, Vec::new()));
+        return Ok((command, Vec::new(), None));
     };
     let path = Path::new(target);
     fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
     if !is_notebook(path) {
         let mut command = python::probed(python)?;
         command.args(&options.target);
-        return Ok((command, Vec::new()));
+        return Ok((command, Vec::new(), None));
     }
     ensure!(arguments.is_empty(), "a notebook takes no arguments; options for vramlens go before {}", path.display());
-    let (cells, plan) = (code_cells(path, &file::read(path)?)?, folder.join("cells.json"));
+    // Not in TMPDIR, whose name may be too long for a socket's.
+    let folder = tempfile::Builder::new()
+        .prefix("vramlens-run-")
+        .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+        .tempdir_in("/tmp")?;
+    let (cells, plan) = (code_cells(path, &file::read(path)?)?, folder.path().join("cells.json"));
     fs::write(&plan, serde_json::to_vec(&cells)?)?;
     let mut command = Command::new(python);
     command.arg(python::bootstrap_folder()?.join("run_notebook.py")).arg(plan).arg(fs::canonicalize(path)?);
-    Ok((command, cells))
+    Ok((command, cells, Some(folder)))
 }

@@ -1,8 +1,6 @@
 //! Runs a program to its end, following the probes in it and in its workers.
 
 use std::net::Shutdown;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
@@ -14,6 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGTSTP};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
+use vramlens_protocol::host;
 use vramlens_protocol::recording::Launch;
 
 use super::status_line::{self, StatusLine};
@@ -34,10 +33,10 @@ pub struct Supervisor<'a> {
 }
 
 impl Supervisor<'_> {
-    pub fn run(mut self, mut command: Command, socket: &Path) -> Result<ExitStatus> {
-        let listener = UnixListener::bind(socket)?;
+    pub fn run(mut self, mut command: Command) -> Result<ExitStatus> {
+        let (listener, socket) = host::listen_unlisted()?;
         let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGTSTP])?;
-        let mut child = command.env("VRAMLENS_RUNNER", socket).spawn()?;
+        let mut child = command.env("VRAMLENS_RUNNER", &socket).spawn()?;
         let (pid, signal_handle, hub) = (Pid::from_child(&child), signals.handle(), self.hub);
         let (status_line, probes) = (&Mutex::new(StatusLine::default()), &Mutex::new(Some(Vec::new())));
         let (while_running, beats) = mpsc::channel::<()>();
@@ -55,7 +54,7 @@ impl Supervisor<'_> {
                 }
             });
             scope.spawn(move || {
-                for stream in listener.incoming().flatten().map(Arc::new) {
+                while let Ok(stream) = host::accept(&listener).map(Arc::new) {
                     let Some(()) = lock(probes).as_mut().map(|probes| probes.push(stream.clone())) else { break };
                     scope.spawn(move || hub.follow(&stream).map_err(|error| eprintln!("vramlens: {error:#}")));
                 }
@@ -74,7 +73,7 @@ impl Supervisor<'_> {
             drop(while_running);
             // Frees the followers of sockets that forked children still hold, and then the listener.
             lock(probes).take().into_iter().flatten().for_each(|stream| drop(stream.shutdown(Shutdown::Read)));
-            let _ = UnixStream::connect(socket);
+            let _ = host::connect(&socket);
             Ok(status?)
         })
     }

@@ -4,7 +4,7 @@ use tower_lsp_server::ls_types::{InlayHint, Range};
 use vramlens_protocol::probe::Site;
 
 use super::findings::Findings;
-use super::pairing::Paired;
+use super::paired::Paired;
 use super::to_proto;
 use crate::finding::Finding;
 use crate::measure::Session;

@@ -11,6 +11,8 @@ use tower_lsp_server::ls_types::{
 pub struct Documents {
     pub texts: HashMap<Uri, String>,
     pub notebooks: HashMap<Uri, Vec<NotebookCell>>,
+    /// For the notebooks whose editor names their Jupyter kernel: its id, if they have one.
+    pub kernels: HashMap<Uri, Option<String>>,
 }
 
 impl Documents {
@@ -33,6 +35,8 @@ impl Documents {
     }
 
     pub fn open_notebook(&mut self, opened: DidOpenNotebookDocumentParams) {
+        let kernel = opened.notebook_document.metadata.as_ref().and_then(|metadata| metadata.get("kernelId"));
+        self.kernels.extend(kernel.map(|id| (opened.notebook_document.uri.clone(), id.as_str().map(str::to_owned))));
         self.notebooks.insert(opened.notebook_document.uri, opened.notebook_document.cells);
         opened.cell_text_documents.into_iter().for_each(|cell| self.open(cell));
     }
@@ -56,6 +60,7 @@ impl Documents {
     }
 
     pub fn close_notebook(&mut self, closed: DidCloseNotebookDocumentParams) {
+        self.kernels.remove(&closed.notebook_document.uri);
         let cells = self.notebooks.remove(&closed.notebook_document.uri).unwrap_or_default();
         for uri in cells
             .into_iter()
@@ -86,5 +91,22 @@ mod tests {
     fn positions_count_utf16_units_and_stop_at_the_end_of_a_line() {
         let at = |line, character| offset("é🙂x\r\nyz", Position { line, character });
         assert_eq!([at(0, 1), at(0, 3), at(0, 99), at(1, 1), at(7, 0)], [2, 6, 7, 10, 11]);
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn any_edit_lands_whole_between_characters(
+            text in "[aé🙂\r\n]{0,20}",
+            corners in proptest::array::uniform4(0..8u32),
+        ) {
+            let uri: Uri = "untitled:a".parse().unwrap();
+            let mut documents = Documents::default();
+            documents.texts.insert(uri.clone(), text.clone());
+            let [start, end] = [0, 2].map(|at| Position::new(corners[at], corners[at + 1]));
+            let range = Some(tower_lsp_server::ls_types::Range { start, end });
+            documents.change(&uri, vec![TextDocumentContentChangeEvent { range, range_length: None, text: "#".into() }]);
+            let (before, after) = documents.texts[&uri].split_once('#').unwrap();
+            assert!(text.starts_with(before) && text[before.len()..].ends_with(after));
+        }
     }
 }

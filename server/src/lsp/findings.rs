@@ -7,7 +7,7 @@ use vramlens_protocol::probe::{Site, SourceId};
 use vramlens_protocol::report::{Figures, Safety};
 
 use super::documents::Documents;
-use super::pairing::Paired;
+use super::paired::Paired;
 use super::predictions::Unit;
 use super::to_proto;
 use crate::finding::{Finding, Fix};
@@ -83,10 +83,16 @@ impl<'a> Findings<'a> {
         )
     }
 
+    /// The open document that a text ran as. Copies of a notebook may share a kernel, so this one's comes first.
+    pub fn paired_with(&self, ran: &Module) -> Option<&'a Uri> {
+        let uris = self.pairs.iter().filter(|(_, (_, paired))| std::ptr::eq(*paired, ran)).map(|(uri, _)| uri);
+        uris.max_by_key(|uri| self.unit.documents.iter().any(|(own, _)| own == *uri))
+    }
+
     /// A text that ran in this document's session, in the open document that it is.
     fn as_it_ran(&self, source: SourceId) -> Option<Paired<'a>> {
         let ran = self.session()?.modules.get(&source)?;
-        let (uri, _) = self.pairs.iter().find(|(_, (_, paired))| std::ptr::eq(*paired, ran))?;
+        let uri = self.paired_with(ran)?;
         Some(Paired::new(uri.clone(), ran, self.documents.texts.get(uri)?))
     }
 

@@ -6,6 +6,7 @@ mod documents;
 mod findings;
 mod holders;
 mod manual;
+mod paired;
 mod pairing;
 mod predictions;
 mod refresh;

@@ -1,10 +1,8 @@
-//! Works out which open document each measured text is, and where its lines have gone since it ran.
+//! Works out which open document each measured text is.
 
 use std::collections::HashMap;
 use std::fs;
-use std::ops::RangeInclusive;
 
-use similar::{Algorithm, DiffOp, capture_diff_slices};
 use tower_lsp_server::ls_types::{NotebookCell, Uri};
 use vramlens_protocol::probe::{Origin, SourceId};
 
@@ -12,63 +10,8 @@ use super::documents::Documents;
 use crate::measure::Session;
 use crate::syntax::Module;
 
-/// A measured text in the editor.
-pub struct Paired<'a> {
-    pub uri: Uri,
-    pub module: &'a Module,
-    /// The document's lines now.
-    pub lines: Vec<&'a str>,
-    /// For each line that ran, where it is now, unless it was edited. Both from 0.
-    moved_to: Vec<Option<u32>>,
-}
-
-impl<'a> Paired<'a> {
-    pub fn new(uri: Uri, module: &'a Module, text: &'a str) -> Self {
-        let lines: Vec<_> = text.lines().collect();
-        if *module.text == *text {
-            return Paired { uri, module, moved_to: (0..lines.len() as u32).map(Some).collect(), lines };
-        }
-        let trimmed =
-            |text: &'a str| text.trim_start_matches('\u{feff}').lines().map(str::trim_end).collect::<Vec<_>>();
-        let (ran, now) = (trimmed(&module.text), trimmed(text));
-        let mut moved_to = vec![None; ran.len()];
-        for op in capture_diff_slices(Algorithm::Myers, &ran, &now) {
-            if let DiffOp::Equal { old_index, new_index, len } = op {
-                (0..len).for_each(|line| moved_to[old_index + line] = Some((new_index + line) as u32));
-            }
-        }
-        Paired { uri, module, lines, moved_to }
-    }
-
-    /// The first and last line now, from 0, of the statement that ran on `line`; `None` if any of it was edited.
-    pub fn statement(&self, line: u32) -> Option<(u32, u32)> {
-        self.unedited(self.module.extent(line))
-    }
-
-    /// Where lines that ran are now, from 0, if they are all as they were and still together.
-    pub fn unedited(&self, lines: RangeInclusive<u32>) -> Option<(u32, u32)> {
-        let now = |line: u32| *self.moved_to.get(line.checked_sub(1)? as usize)?;
-        let first = now(*lines.start())?;
-        let last = first + lines.end() - lines.start();
-        lines.zip(first..).all(|(ran, expected)| now(ran) == Some(expected)).then_some((first, last))
-    }
-
-    /// The reverse of `unedited`, with both from 1.
-    pub fn ran_as(&self, lines: RangeInclusive<u32>) -> Option<RangeInclusive<u32>> {
-        let first = self.moved_to.iter().position(|now| *now == Some(lines.start() - 1))? as u32 + 1;
-        let ran = first..=first + lines.end() - lines.start();
-        self.unedited(ran.clone()).map(|_| ran)
-    }
-
-    /// Whether the top-level statement that ran on `line` is as it was, and has gained no lines at its end.
-    pub fn is_intact_around(&self, line: u32) -> bool {
-        let outermost =
-            self.module.root().children().into_iter().find(|it| (it.line()..=it.last_line()).contains(&line));
-        let Some((_, last)) = outermost.and_then(|it| self.unedited(it.line()..=it.last_line())) else { return false };
-        let is_code = |text: &&&str| !text.trim().is_empty() && !text.trim_start().starts_with('#');
-        self.lines.iter().skip(last as usize + 1).find(is_code).is_none_or(|next| !next.starts_with([' ', '\t']))
-    }
-}
+/// The documents that an origin may mean, each with its notebook.
+type Names<'a> = HashMap<Origin, Vec<(&'a Uri, Option<&'a Uri>)>>;
 
 /// Remembers cells that were recognised by their text, so that they stay paired once edited.
 #[derive(Default)]
@@ -83,72 +26,95 @@ impl Pairing {
         documents: &Documents,
         sessions: &'a [Session],
     ) -> HashMap<Uri, (&'a Session, &'a Module)> {
-        self.by_text.retain(|(id, _), _| sessions.iter().any(|session| session.id == *id));
+        self.by_text.retain(|(id, _), cell| {
+            sessions.iter().any(|session| session.id == *id) && documents.texts.contains_key(cell)
+        });
         if sessions.is_empty() {
             return HashMap::new();
         }
-        let mut names: HashMap<Origin, &Uri> = HashMap::new();
-        for uri in documents.texts.keys() {
-            let path = uri
-                .to_file_path()
-                .filter(|_| uri.scheme().as_str() == "file")
-                .and_then(|path| fs::canonicalize(path).ok());
-            names.insert(
-                path.map_or(Origin::Cell(Some(uri.as_str().to_owned())), |path| {
-                    Origin::File(path.display().to_string())
-                }),
-                uri,
-            );
-        }
-        for cell in documents.notebooks.values().flatten() {
-            names.extend(stored_id(cell).map(|id| (Origin::Cell(Some(id.to_owned())), &cell.document)));
-        }
-        let mut pairs = HashMap::<Uri, (&Session, &Module)>::new();
+        let (names, mut pairs) = (names(documents), HashMap::<Uri, (&Session, &Module)>::new());
         for session in sessions.iter().filter(|session| !(session.has_ended && session.hello.is_kernel)) {
+            let own = own_notebooks(documents, &names, session);
+            let may_be_its = |notebook: &Uri| is_its_kernel(documents, notebook, session) != Some(false);
             for module in session.program().0 {
-                let uri = if module.origin == Origin::Cell(None) {
-                    self.by_its_text(documents, &names, session, module)
-                } else {
-                    names.get(&module.origin).copied().cloned()
-                };
-                if let Some(uri) = uri.filter(|uri| pairs.get(uri).is_none_or(|&it| supersedes((session, module), it)))
-                {
-                    pairs.insert(uri, (session, module));
+                let named = names.get(&module.origin).into_iter().flatten().filter(|(_, it)| it.is_none_or(may_be_its));
+                let mut uris: Vec<_> = named.map(|(uri, _)| (*uri).clone()).collect();
+                if uris.is_empty() && module.is_cell() {
+                    // Old notebooks' cells get new ids whenever they are opened.
+                    let may_hold = |notebook: &&Uri| {
+                        module.origin == Origin::Cell(None) || is_its_kernel(documents, notebook, session).is_some()
+                    };
+                    uris.extend(self.by_its_text(documents, own.iter().copied().filter(may_hold), session, module));
+                }
+                for uri in uris {
+                    if pairs.get(&uri).is_none_or(|&other| supersedes((session, module), other)) {
+                        pairs.insert(uri, (session, module));
+                    }
                 }
             }
         }
         pairs
     }
 
-    /// The one cell with this text, in the kernel's own notebook if its requests name cells.
-    fn by_its_text(
+    /// The one cell with this text in these notebooks.
+    fn by_its_text<'a>(
         &mut self,
-        documents: &Documents,
-        names: &HashMap<Origin, &Uri>,
+        documents: &'a Documents,
+        notebooks: impl Iterator<Item = &'a Uri>,
         session: &Session,
         module: &Module,
     ) -> Option<Uri> {
         if let Some(known) = self.by_text.get(&(session.id, module.id)) {
             return Some(known.clone());
         }
-        let named: Vec<_> = session
-            .modules
-            .values()
-            .filter(|other| matches!(other.origin, Origin::Cell(Some(_))))
-            .map(|other| names.get(&other.origin))
-            .collect();
-        let is_own = |cells: &&Vec<NotebookCell>| {
-            named.is_empty() || cells.iter().any(|cell| named.contains(&Some(&&cell.document)))
-        };
         let has_text = |uri: &&Uri| {
             documents.texts.get(*uri).is_some_and(|text| text.trim_end().lines().eq(module.text.trim_end().lines()))
         };
-        let mut same =
-            documents.notebooks.values().filter(is_own).flatten().map(|cell| &cell.document).filter(has_text);
+        let cells = notebooks.flat_map(|notebook| &documents.notebooks[notebook]);
+        let mut same = cells.map(|cell| &cell.document).filter(has_text);
         let uri = same.next().filter(|_| same.next().is_none())?.clone();
         self.by_text.insert((session.id, module.id), uri.clone());
         Some(uri)
     }
+}
+
+fn names(documents: &Documents) -> Names<'_> {
+    let mut names = Names::new();
+    let mut notebooks = HashMap::new();
+    for (notebook, cells) in &documents.notebooks {
+        for cell in cells {
+            notebooks.insert(&cell.document, notebook);
+            if let Some(id) = stored_id(cell) {
+                names.entry(Origin::Cell(Some(id.to_owned()))).or_default().push((&cell.document, Some(notebook)));
+            }
+        }
+    }
+    for uri in documents.texts.keys() {
+        let path = uri.to_file_path().filter(|_| uri.scheme().as_str() == "file");
+        let origin = match path.and_then(|path| fs::canonicalize(path).ok()) {
+            Some(path) => Origin::File(path.display().to_string()),
+            None => Origin::Cell(Some(uri.as_str().to_owned())),
+        };
+        names.entry(origin).or_default().push((uri, notebooks.get(uri).copied()));
+    }
+    names
+}
+
+/// `None` unless the editor says which kernel the notebook has. Jupyter puts a kernel's id on its command line.
+fn is_its_kernel(documents: &Documents, notebook: &Uri, session: &Session) -> Option<bool> {
+    Some(documents.kernels.get(notebook)?.as_ref().is_some_and(|id| session.command_line.contains(id)))
+}
+
+/// Those whose cells a process may have run: any, until its requests name cells.
+fn own_notebooks<'a>(documents: &'a Documents, names: &Names, session: &Session) -> Vec<&'a Uri> {
+    let origins = session.modules.values().map(|module| &module.origin);
+    let named: Vec<_> = origins.filter(|origin| matches!(origin, Origin::Cell(Some(_)))).collect();
+    let is_named =
+        |notebook| named.iter().flat_map(|origin| names.get(origin)).flatten().any(|it| it.1 == Some(notebook));
+    let is_own = |notebook: &&'a Uri| {
+        is_its_kernel(documents, notebook, session).unwrap_or(named.is_empty() || is_named(*notebook))
+    };
+    documents.notebooks.keys().filter(is_own).collect()
 }
 
 /// The later run, or among the ranks of one job the one with the most findings.

@@ -88,7 +88,7 @@ impl Predictions {
         self.units.values_mut().filter(|unit| unit.is_partial).for_each(|unit| unit.predict(0));
     }
 
-    /// Analyses what has changed. Returns what is wrong with the settings of newly opened documents.
+    /// Analyses what has changed. Returns what is newly wrong with documents or their settings.
     pub fn update(&mut self, documents: &Documents) -> Vec<String> {
         let (mut old, mut problems) = (std::mem::take(&mut self.units), Vec::new());
         for (name, members) in members(documents) {
@@ -100,7 +100,11 @@ impl Predictions {
             let texts: Vec<_> =
                 members.into_iter().filter_map(|uri| Some((uri, documents.texts.get(uri)?.as_str()))).collect();
             if !unit.documents.iter().map(|(uri, module)| (uri, &*module.text)).eq(texts.iter().copied()) {
+                let refusal = |unit: &Unit| unit.documents.iter().find_map(|(_, it)| it.refusal().map(str::to_owned));
+                let was_refused = refusal(&unit).is_some();
                 self.analyse(name, &mut unit, &texts);
+                let reason = refusal(&unit).filter(|_| !was_refused);
+                problems.extend(reason.map(|reason| format!("{} is not analysed: {reason}", name.path())));
             }
             self.units.insert(name.clone(), unit);
         }

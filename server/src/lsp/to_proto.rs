@@ -8,7 +8,7 @@ use vramlens_protocol::probe::{Origin, SourceId};
 use vramlens_protocol::report::{Safety, Severity};
 
 use super::manual;
-use super::pairing::Paired;
+use super::paired::Paired;
 use crate::finding::{Finding, Fix};
 
 /// From a column in characters to one in UTF-16 units.

@@ -56,8 +56,7 @@ impl Findings<'_> {
     /// The document that a text ran as, in this or an earlier version.
     fn document_of(&self, session: &Session, module: &Module) -> Option<Uri> {
         let latest = session.latest(&module.origin).unwrap_or(module);
-        let open = self.pairs.iter().find(|(_, (_, paired))| std::ptr::eq(*paired, latest));
-        open.map(|(uri, _)| uri.clone()).or_else(|| to_proto::file_uri(&module.origin))
+        self.paired_with(latest).cloned().or_else(|| to_proto::file_uri(&module.origin))
     }
 
     /// The server is not told of markdown cells, so it can only count those with code.

@@ -8,6 +8,7 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use vramlens_protocol::probe::{Message, PROTOCOL};
 
 use super::Session;
@@ -152,7 +153,10 @@ impl Hub {
                     self.sampling_thread.get().into_iter().for_each(Thread::unpark);
                 }
                 Message::Pause => {
-                    self.open_nvml().map(|sampler| self.sample(sampler, true));
+                    // A late sample would read a process that has gone as holding nothing.
+                    if !has_hung_up(reader.get_ref()) {
+                        self.open_nvml().map(|sampler| self.sample(sampler, true));
+                    }
                     // A probe that has stopped waiting closes the connection, which the next read sees.
                     let _ = reader.get_mut().write_all(b"\n");
                 }
@@ -163,8 +167,13 @@ impl Hub {
     }
 }
 
+fn has_hung_up(stream: &UnixStream) -> bool {
+    let mut watched = [PollFd::new(stream, PollFlags::RDHUP)];
+    poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+}
+
 /// `None` once the probe has gone, even in the middle of a message.
-fn read_message(reader: &mut impl BufRead) -> Result<Option<Message>> {
+pub(super) fn read_message(reader: &mut impl BufRead) -> Result<Option<Message>> {
     let mut line = Vec::new();
     let length = reader.take(LONGEST_MESSAGE).read_until(b'\n', &mut line).unwrap_or(0);
     ensure!((length as u64) < LONGEST_MESSAGE, "a probe sent a message of over {} MiB", LONGEST_MESSAGE >> 20);

@@ -12,6 +12,8 @@ mod relay;
 mod session;
 pub mod share;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod timeline;
 
 pub use discovery::discover;

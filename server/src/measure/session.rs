@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs;
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -30,6 +31,8 @@ pub struct Session {
     /// Unique within this server; later sessions have higher ones.
     pub id: u64,
     pub hello: Hello,
+    /// Empty for a process on another machine.
+    pub command_line: String,
     pub status: Status,
     pub has_ended: bool,
     /// Why there are no NVML figures, if there are none.
@@ -57,7 +60,9 @@ pub struct Session {
 
 impl Session {
     pub fn new(id: u64, hello: Hello, probe: Option<UnixStream>) -> Self {
-        Session { id, hello, probe, last_active: now(), ..Session::default() }
+        let arguments = probe.as_ref().and_then(|_| fs::read(format!("/proc/{}/cmdline", hello.pid)).ok());
+        let command_line = String::from_utf8_lossy(&arguments.unwrap_or_default()).into_owned();
+        Session { id, hello, command_line, probe, last_active: now(), ..Session::default() }
     }
 
     /// Stands for a program whose probe never reported.

@@ -98,6 +98,9 @@ impl Session {
                 "GPU tensor figures are sampled (≈), and their leaks are not looked for, because {reason}."
             ));
         }
+        if let Some(reason) = self.modules.values().find_map(|module| module.refusal()) {
+            notes.push(format!("Findings in one file or cell may be missing: {reason}."));
+        }
         match no_nvml {
             Some(reason) if self.uses_gpu() => notes.push(format!("Memory outside PyTorch is not measured: {reason}.")),
             Some(reason) => notes.push(format!("Only CPU tensors are measured: {reason}.")),

@@ -1,1 +1,54 @@
+use std::io::BufReader;
 
+use flate2::read::GzDecoder;
+use proptest::prelude::*;
+use proptest::sample::Index;
+
+use super::Recording;
+use crate::fuzz::{FORMAT_1, RECORDED, faults, present_in_every_way, spoiled};
+use crate::present::process::of_launch;
+use crate::present::report;
+
+fn read(file: &[u8]) -> anyhow::Result<Recording> {
+    Recording::read("a".to_owned(), BufReader::new(GzDecoder::new(file)))
+}
+
+#[test]
+fn a_recording_in_format_1_opens_whole() {
+    let Recording { sessions, launch, shortfall, .. } = read(FORMAT_1).unwrap();
+    let report = report::build(&of_launch(&sessions, &launch));
+    let findings =
+        report.findings.iter().map(|found| format!("{} {:?} {}", found.kind, found.place.cell, found.place.line));
+    assert_eq!(
+        Vec::from_iter(findings),
+        ["oom Some(5) 1", "leak Some(1) 3", "pinned Some(2) 1", "spike Some(3) 2", "bounded Some(4) 3"]
+    );
+    assert_eq!((shortfall, report.notes), (None, Vec::new()));
+    assert_eq!(report.devices[0].outside_bytes, Some(300 << 20));
+    assert_eq!(report.lines[0].figures.allocated_bytes, Some((4 << 20) + 4096));
+    let history = &sessions[0].history;
+    let highest = history.moments.values().flatten().map(|moment| moment.layers.tensors).max();
+    assert_eq!((history.runs.len(), highest), (6, report.devices[0].peak_bytes));
+}
+
+proptest! {
+    #[test]
+    fn a_cut_or_damaged_file_is_read_up_to_there_and_says_so(at in any::<Index>(), flip in any::<u8>()) {
+        let mut file = FORMAT_1.to_vec();
+        // The first ten bytes have fields that gzip does not check.
+        let at = 10 + at.index(file.len() - 10);
+        if flip % 2 == 0 { file.truncate(at) } else { file[at] ^= flip }
+        if let Ok(Recording { sessions, launch, shortfall, .. }) = read(&file) {
+            let page = present_in_every_way(&sessions, &launch);
+            let is_whole = || read(FORMAT_1).is_ok_and(|whole| present_in_every_way(&whole.sessions, &whole.launch) == page);
+            prop_assert!(shortfall.is_some() || is_whole());
+        }
+    }
+
+    #[test]
+    fn no_wrong_value_crashes_a_report_or_becomes_markup(faults in faults()) {
+        if let Ok(Recording { sessions, launch, .. }) = Recording::read("a".to_owned(), &spoiled(&RECORDED, &faults)[..]) {
+            prop_assert!(!present_in_every_way(&sessions, &launch).contains("<a."));
+        }
+    }
+}

@@ -23,12 +23,18 @@ impl Module {
         let code = masked.as_deref().unwrap_or(&source.text);
         let mut tree = Tree::parse(code);
         if tree.nodes[0].has_error {
-            tree =
-                Some(Tree::parse(&unfinished::mask(code))).filter(|mended| !mended.nodes[0].has_error).unwrap_or(tree);
+            tree = Some(Tree::parse(&unfinished::mask(code)))
+                .filter(|mended| !mended.nodes[0].has_error && mended.refusal.is_none())
+                .unwrap_or(tree);
             tree.nodes[0].has_error = true;
         }
         let Source { id, origin, text, since } = source;
         Module { id, origin, text, since, tree }
+    }
+
+    /// Why it was not analysed, if it is past a limit.
+    pub fn refusal(&self) -> Option<&str> {
+        self.tree.refusal.as_deref()
     }
 
     pub fn is_cell(&self) -> bool {

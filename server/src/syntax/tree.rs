@@ -15,6 +15,10 @@ static FIELDS: LazyLock<Vec<&str>> = LazyLock::new(|| {
     (0..=PYTHON.field_count() as u16).map(|id| PYTHON.field_name_for_id(id).unwrap_or_default()).collect()
 });
 
+const LONGEST_TEXT: usize = 16 << 20;
+/// Python's own parser stops at 200 brackets and 100 indents, and its compiler at a few thousand operators in a row.
+const DEEPEST_NESTING: usize = 5_000;
+
 pub struct Node {
     pub kind: &'static str,
     pub field: &'static str,
@@ -38,6 +42,8 @@ pub struct Tree {
     pub nodes: Vec<Node>,
     /// The line and bytes of each.
     pub comments: Vec<(u32, Range<usize>)>,
+    /// Why the text was not analysed, in which case the tree is that of an empty one.
+    pub refusal: Option<String>,
     identifiers: FxHashMap<Box<str>, Vec<u32>>,
     /// A bit for each name's hash. Most of a notebook's cells lack any one name, and this says so at once.
     spelled: [u64; 4],
@@ -50,6 +56,10 @@ fn bit_of(name: &str) -> (usize, u64) {
 
 impl Tree {
     pub fn parse(text: &str) -> Tree {
+        let refused = |reason| Tree { refusal: Some(reason), ..Tree::parse("") };
+        if text.len() > LONGEST_TEXT {
+            return refused(format!("it has over {} MiB of code", LONGEST_TEXT >> 20));
+        }
         let mut parser = Parser::new();
         parser.set_language(&PYTHON).expect("the grammar is built with the parser");
         let parsed = parser.parse(text, None).expect("parsing is never cancelled");
@@ -59,6 +69,9 @@ impl Tree {
                 && cursor.goto_first_child()
             {
                 open.push(index);
+                if open.len() > DEEPEST_NESTING {
+                    return refused(format!("its code is nested over {DEEPEST_NESTING} levels deep"));
+                }
                 continue;
             }
             while !cursor.goto_next_sibling() {

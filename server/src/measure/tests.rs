@@ -1,0 +1,54 @@
+use std::io::{self, BufReader, Read};
+use std::sync::LazyLock;
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+use vramlens_protocol::probe::Message;
+use vramlens_protocol::recording::Header;
+
+use super::Session;
+use super::hub::read_message;
+use crate::fuzz::{RECORDED, faults, present_in_every_way, spoiled};
+
+/// The recorded updates as a probe would send them, each with a position.
+static SENT: LazyLock<Vec<Value>> = LazyLock::new(|| {
+    let updates = RECORDED.iter().flat_map(|entry| entry["updates"].as_array()).flatten().cloned();
+    let sent = (0..).zip(updates).map(|(index, mut update)| {
+        let (site, device, level) = (json!({"source": index % 3, "line": 1}), json!({"cuda": 0}), index << 20);
+        update["type"] = json!("update");
+        update["status"]["sampled_because"] = json!((index % 2 == 0).then_some("so"));
+        update["positions"] = json!([{
+            "time": index * 20_000,
+            "cell": index / 3,
+            "stack": [{"site": site, "execution": index}],
+            "held": [{"device": device, "allocated": level, "reserved": level}],
+            "swings": [{"device": device, "allocated": level, "low": 0, "high": level * 2, "high_at": site}],
+        }]);
+        update
+    });
+    sent.collect()
+});
+
+#[test]
+fn an_endless_or_bottomless_message_is_refused() {
+    let refusal = |stream: &mut dyn Read| format!("{:#}", read_message(&mut BufReader::new(stream)).unwrap_err());
+    assert!(refusal(&mut io::repeat(b' ')).contains("over 256 MiB"));
+    let nested = format!("{{\"type\": \"update\", \"new\": {}\n", "[".repeat(100_000));
+    assert!(refusal(&mut nested.as_bytes()).contains("recursion limit"));
+}
+
+proptest! {
+    #[test]
+    fn no_wrong_value_or_cut_crashes_the_server(faults in faults(), cut in 0..500usize) {
+        let (sent, mut session) = (spoiled(&SENT, &faults), Session::default());
+        let mut stream = &sent[..sent.len().saturating_sub(cut)];
+        while let Ok(Some(message)) = read_message(&mut stream) {
+            if let Message::Update(update) = message {
+                session.apply(*update);
+            }
+        }
+        session.end();
+        let header: Header = serde_json::from_value(RECORDED[0].clone()).unwrap();
+        prop_assert!(!present_in_every_way(&[session], &header.launch).contains("<a."));
+    }
+}
