@@ -132,6 +132,13 @@ def running(folder, env):
     assert runner.returncode == 0
 
 
+@as_root
+def test_a_runner_hangs_up_on_another_user(tmp_path):
+    with running(tmp_path, None) as (_, program):
+        (address,) = re.findall(r"VRAMLENS_RUNNER=([^\0]+)", Path(f"/proc/{program}/environ").read_text())
+        assert as_nobody(lambda: first_bytes(address.replace("@", "\0"))) == b""
+
+
 @pytest.mark.gpu
 def test_probe_runner_and_server_open_only_unix_sockets(runtime, tmp_path, gpu, editor):
     with running(tmp_path, gpu) as (runner, program):

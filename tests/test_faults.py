@@ -263,19 +263,29 @@ def under_runner(folder, env, source):
     return subprocess.Popen([*line, script(folder, source)], cwd=folder, env=env, text=True, **pipes)
 
 
-def test_a_frozen_runner_reports_in_full_once_it_thaws(tmp_path, gpu):
+@pytest.mark.parametrize("thaws_in_time", [True, False])
+def test_a_frozen_runner_reports_in_full_or_says_that_it_cannot(tmp_path, gpu, thaws_in_time):
+    psutil = pytest.importorskip("psutil")
     with under_runner(tmp_path, gpu, STEPS.format(FLOOD)) as runner:
         assert runner.stdout.readline() == "3\n"
+        (program,) = psutil.Process(runner.pid).children()
         runner.send_signal(signal.SIGSTOP)
         try:
             print(file=runner.stdin, flush=True)
             assert runner.stdout.readline() == "6\n"
+            if not thaws_in_time:
+                print(file=runner.stdin, flush=True)
+                eventually(program.status, psutil.STATUS_ZOMBIE)
         finally:
             runner.send_signal(signal.SIGCONT)
         runner.communicate("\n")
-    lines = json.loads((tmp_path / "out.json").read_text())["lines"]
-    taken = {line["line"]: line["allocated_bytes"] for line in lines if line["device"] == "cuda:0"}
-    assert (runner.returncode, taken[2], taken[5]) == (0, 16 * MIB, 32 * MIB)
+    report = json.loads((tmp_path / "out.json").read_text())
+    taken = {line["line"]: line["allocated_bytes"] for line in report["lines"] if line["device"] == "cuda:0"}
+    assert runner.returncode == 0
+    if thaws_in_time:
+        assert (taken[2], taken[5], report["notes"]) == (16 * MIB, 32 * MIB, [])
+    else:
+        assert "the program ended before its last figures arrived" in report["notes"][0]
 
 
 def test_a_program_outlives_its_runner(tmp_path):

@@ -25,7 +25,7 @@ SCENARIOS = {
     "python_profiler": (0, "('step', 16)"),
     "debugger": (0, "(Pdb) 11\n"),
     "covered": (0, "ctrace ["),
-    "interrupted": (-signal.SIGINT, "interrupted False None True\n" * 16),
+    "interrupted": (-signal.SIGINT, "interrupted False None True\n" * 17),
     "blocked_signal": (0, "still alive: 0\n15"),
     "loaded_twice_and_unloaded": (0, "still alive: 0"),
     "hostile_objects": (0, "still alive: 0"),
@@ -75,3 +75,15 @@ def test_attaching_twice_and_again_after_detaching(nursery, tmp_path, device):
     """
     with nursery.start(script(tmp_path, source), probed=False) as child:
         assert child.finish() == (0, f"{ {device: 1024} }\n" * 2, "")
+
+
+def test_ctrl_c_during_the_census_at_exit_changes_neither_output_nor_status(nursery, tmp_path):
+    source = """
+    import signal, sys
+    from vramlens import _probe
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    _probe.end_run = lambda namespace, end_run=_probe.end_run: (end_run(namespace), signal.raise_signal(signal.SIGINT))
+    sys.exit(4)
+    """
+    with nursery.start(script(tmp_path, source)) as child:
+        assert child.finish() == (4, "", "")

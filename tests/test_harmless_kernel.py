@@ -85,14 +85,15 @@ def test_an_error_in_following_cells_is_told_once(kernel):
     def run():
         kernel.output("get_ipython().displayhook.__class__ = Changed")
         printed = [kernel.output("print('ran')", "cell") for _ in range(2)]
-        kernel.output("get_ipython().displayhook.__class__ = Changed.__base__")
-        return printed
+        kernel.output("get_ipython().displayhook.__class__ = Changed.__base__\n%reload_ext vramlens")
+        return *printed, kernel.output("x = torch.ones(9); print(__import__('vramlens').allocated_bytes())", "cell")
 
     kernel.output("class Changed(type(get_ipython().displayhook)): prompt_count = None")
-    (first, second), listener = probed(kernel, run)
+    (first, second, afresh), listener = probed(kernel, run)
     (message,) = set(first.splitlines()) - {"ran"}
     assert message.startswith("vramlens: the probe switched itself off after an internal error (could not follow")
     assert second == "ran\n"
+    assert "'cpu': 36" in afresh
     assert listener.messages("update")[-1]["status"]["failure"] in message
 
 

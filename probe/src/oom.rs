@@ -47,7 +47,7 @@ fn cache(py: Python<'_>, index: u8) -> PyResult<Room> {
     let Some(native) = torch::imported(py, "torch._C")? else { return Ok(room) };
     // Later versions want to be told that no one memory pool is meant.
     let snapshot = native.getattr("_cuda_memorySnapshot")?;
-    let snapshot = snapshot.call0().or_else(|_| snapshot.call1((py.None(),)))?;
+    let snapshot = if takes_arguments(&snapshot) { snapshot.call1((py.None(),))? } else { snapshot.call0()? };
     for segment in snapshot.get_item("segments")?.try_iter()? {
         let segment = segment?;
         if segment.get_item("device")?.extract::<u8>()? != index {
@@ -63,4 +63,11 @@ fn cache(py: Python<'_>, index: u8) -> PyResult<Room> {
         }
     }
     Ok(room)
+}
+
+/// Trying a call would tell too, but wording its error swallows a pending Ctrl-C.
+fn takes_arguments(function: &Bound<'_, PyAny>) -> bool {
+    let Ok(function) = function.cast::<pyo3::types::PyCFunction>() else { return true };
+    // SAFETY: it is a function written in C, and the GIL is held.
+    unsafe { pyo3::ffi::PyCFunction_GetFlags(function.as_ptr()) & pyo3::ffi::METH_NOARGS == 0 }
 }

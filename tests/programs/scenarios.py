@@ -223,18 +223,29 @@ def covered():
 
 
 def interrupted():
-    """No bytecode runs between the two calls, so the signal is pending all through the census."""
-    interrupt = functools.partial(ctypes.CDLL(None)["raise"], signal.SIGINT)
-    census = probe()._probe.holders if probe() else int
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    piled = {}
-    for index in range(ITERATIONS):
-        piled[index] = types.SimpleNamespace(output=step().tanh())
+    def interrupt_during(work):
+        """No bytecode runs between the two calls, so the signal is pending all through the second."""
         try:
-            list(map(operator.methodcaller("__call__"), [interrupt, census]))
+            try:
+                list(map(operator.methodcaller("__call__"), [interrupt, work]))
+            except RuntimeError:
+                time.sleep(0)
             print("missed")
         except KeyboardInterrupt:
             print("interrupted", gc.isenabled(), sys.getprofile(), torch._C._is_torch_function_enabled())
+
+    def litter():
+        knot = types.SimpleNamespace(output=step())
+        knot.own = knot, lambda: knot
+
+    interrupt = functools.partial(ctypes.CDLL(None)["raise"], signal.SIGINT)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    piled = {}
+    for index in range(ITERATIONS):
+        piled[index] = types.SimpleNamespace(output=step().tanh(), inputs=(x for x in [batch()]))
+        litter()
+        interrupt_during(probe()._probe.holders if probe() else int)
+    interrupt_during(functools.partial(torch.empty, 1 << 40, device="cuda"))
     interrupt()
 
 

@@ -8,7 +8,7 @@ import os
 import sys
 import sysconfig
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from vramlens import _magic, _probe, _torch
@@ -41,8 +41,8 @@ def attach(shell: Any = None) -> None:
             Cells(shell).watch(undo)
             _magic.register(shell, undo)
         # A thread that reads frames while the interpreter shuts down would crash it.
-        atexit.register(detach)
-        undo.callback(atexit.unregister, detach)
+        atexit.register(_detach_at_exit)
+        undo.callback(atexit.unregister, _detach_at_exit)
         _attached = os.getpid(), undo.pop_all()
         if reason := _probe.unreachable_because():
             say(f"vramlens: editors cannot see this process until its runtime directory can be used: {reason}")
@@ -61,6 +61,12 @@ def detach() -> None:
 def allocated_bytes() -> dict[str, int]:
     """The bytes in tensors on each device in use, such as `{"cuda:0": 512}`."""
     return dict(_probe.allocated())
+
+
+def _detach_at_exit() -> None:
+    # The program has ended, so a Ctrl-C during the last census has nothing to interrupt.
+    with suppress(KeyboardInterrupt):
+        detach()
 
 
 def _stop_watching_collections() -> None:

@@ -141,9 +141,11 @@ impl<'py> Roots<'py> {
     }
 
     fn add_errors(&mut self, sys: &Object<'py>) -> PyResult<()> {
+        // From Python 3.13, a module runs Python code for an attribute that it lacks, which would swallow a Ctrl-C.
+        let members = sys.getattr("__dict__")?.cast_into::<PyDict>()?;
         for name in ["last_traceback", "last_value"] {
             let path = vec!["sys".to_owned(), format!(".{name}")];
-            self.lesser.extend(sys.getattr_opt(name)?.map(|kept| variable(path, &[Link::LastError], kept)));
+            self.lesser.extend(members.get_item(name)?.map(|kept| variable(path, &[Link::LastError], kept)));
         }
         let handled = sys.call_method0("exc_info")?.get_item(1)?;
         self.of_library_calls.push(variable(vec!["sys".to_owned(), ".exception()".to_owned()], &[], handled));
