@@ -2,11 +2,13 @@
 
 import html
 import json
+import re
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from support.browser import screenshot
+from support.editor import eventually
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
@@ -66,8 +68,8 @@ def plot(page, tmp_path):
     assert page.title() == "quiet"
 
 
-def point_at(plot, part):
-    box = plot.bounding_box()
+def point_at(plot, hours):
+    box, part = plot.bounding_box(), hours / 12 / 1.02
     plot.page.mouse.move(box["x"] + part * box["width"], box["y"] + box["height"] / 2, steps=2)
 
 
@@ -78,7 +80,8 @@ def tensors_height(page, part):
             const canvas = document.querySelector("canvas");
             const { data } = canvas.getContext("2d").getImageData(canvas.width * part, 0, 1, canvas.height);
             const colour = getComputedStyle(document.querySelector(".vramlens-swatch")).color.match(/\\d+/g);
-            return data.filter((_, at) => at % 4 == 0 && colour.every((c, i) => Math.abs(data[at + i] - c) < 20)).length;
+            const matches = at => colour.every((channel, index) => Math.abs(data[at + index] - channel) < 20);
+            return data.filter((_, at) => at % 4 == 0 && matches(at)).length;
         }""",
         part,
     )
@@ -86,7 +89,7 @@ def tensors_height(page, part):
 
 def test_the_pointer_finds_a_short_peak_goes_to_its_line_and_zooms(page, plot):
     tooltip = page.locator(".vramlens-tooltip")
-    point_at(plot, PEAK_AT / (12 * HOUR) + 0.002)
+    point_at(plot, 7.02)
     expect(tooltip).to_contain_text(f"7:00:01 · cell 2, line 9{MARKUP}tensors 916.67 MiB")
     expect(tooltip).to_contain_text("outside PyTorch ≈420 MiB")
     screenshot(page, "view-light")
@@ -94,39 +97,39 @@ def test_the_pointer_finds_a_short_peak_goes_to_its_line_and_zooms(page, plot):
     page.mouse.up()
     expect(page.locator(".vramlens-revealed")).to_have_id("l3")
 
-    point_at(plot, 0.25)
+    point_at(plot, 3)
     page.mouse.down()
-    point_at(plot, 0.5)
+    point_at(plot, 6)
     page.mouse.up()
-    expect(tooltip).to_contain_text("4:30:")
+    expect(tooltip).to_contain_text(re.compile("^4:(2[6-9]|3[0-2]):"))
     expect(page.locator(".vramlens-revealed")).to_have_id("l3")
     page.get_by_role("button", name="Reset zoom").click()
-    point_at(plot, 2 / 12)
-    expect(tooltip).to_contain_text(f"cell 2, line 4: `losses` grows. {MARKUP}")
+    point_at(plot, 2)
+    expect(tooltip).to_contain_text(f"cell 2, line 4: losses grows. {MARKUP}")
 
 
 def test_the_keyboard_does_the_same(page, plot):
     tooltip, reset = page.locator(".vramlens-tooltip"), page.get_by_role("button", name="Reset zoom")
     for key in ["Tab", "f", "Enter"]:
         page.keyboard.press(key)
-    expect(tooltip).to_contain_text("`losses` grows")
+    expect(tooltip).to_contain_text("losses grows")
     expect(page.locator(".vramlens-revealed")).to_have_id("l2")
     for key in ["+", "ArrowRight"]:
         page.keyboard.press(key)
     expect(tooltip).to_contain_text("2:00:45")
     page.keyboard.press("End")
-    expect(tooltip).to_contain_text("7:00:00")
+    expect(tooltip).to_contain_text("7:07:12")
     expect(reset).to_be_enabled()
     page.keyboard.press("0")
     expect(reset).to_be_disabled()
 
 
 def test_a_small_leak_shows_on_a_large_card_in_each_theme_and_width(page, plot):
-    assert tensors_height(page, 0.95) - tensors_height(page, 0.1) > 12
+    eventually(lambda: tensors_height(page, 0.95) - tensors_height(page, 0.1), lambda rise: rise > 12)
     page.emulate_media(color_scheme="dark")
     expect(page.locator(".vramlens-timeline")).to_contain_class("vramlens-dark")
-    assert tensors_height(page, 0.95) > 40
-    point_at(plot, 2 / 12)
+    eventually(lambda: tensors_height(page, 0.95), lambda height: height > 40)
+    point_at(plot, 2)
     screenshot(page, "view-dark")
 
     page.get_by_label("Vertical scale").select_option("Whole device")

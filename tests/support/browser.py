@@ -25,10 +25,10 @@ def page(browser):
     """A fresh page. A script's uncaught error fails the test."""
     page = new_page(browser)
     errors = []
-    page.on("pageerror", lambda error: errors.append(error))
+    page.on("pageerror", lambda error: errors.append(error.stack))
     yield page
     page.context.close()
-    assert not errors
+    assert not errors, errors[0]
 
 
 def new_page(browser):

@@ -107,7 +107,7 @@ class Annotator {
     return {
       anchor: () => {
         const box = this.view.coordsAtPos(Math.min(offset, this.view.state.doc.length));
-        return box && { top: box.top, bottom: box.bottom, left: (pointerX ?? box.left) - 40 };
+        return box && { top: box.top - 2, bottom: box.bottom + 4, left: (pointerX ?? box.left) - 40 };
       },
       content: async () => (uri ? explanations.of(uri, line, hint) : []),
     };

@@ -54,7 +54,8 @@ export function decorate(view: EditorView, hints: InlayHint[], diagnostics: Diag
   });
   const underlines = diagnostics.flatMap((diagnostic) => {
     const [from, to] = [offsetOf(text, diagnostic.range.start), offsetOf(text, diagnostic.range.end)];
-    return from < to ? Decoration.mark({ class: `${UNDERLINE} vramlens-lab-${severityOf(diagnostic)}` }).range(from, to) : [];
+    const mark = Decoration.mark({ class: `${UNDERLINE} vramlens-lab-${severityOf(diagnostic)}` });
+    return from < to ? mark.range(from, to) : [];
   });
   const next = Decoration.set([...labels, ...underlines], true);
   if (next.size > 0 || view.state.field(decorations).size > 0) {

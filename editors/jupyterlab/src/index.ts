@@ -1,6 +1,6 @@
 // Puts the parts together, in JupyterLab 4 and Notebook 7.
 
-import type { JupyterFrontEnd, JupyterFrontEndPlugin } from "@jupyterlab/application";
+import { ILayoutRestorer, type JupyterFrontEnd, type JupyterFrontEndPlugin } from "@jupyterlab/application";
 import { ICommandPalette, IToolbarWidgetRegistry } from "@jupyterlab/apputils";
 import { EditorExtensionRegistry, IEditorExtensionRegistry } from "@jupyterlab/codemirror";
 import { IDocumentManager } from "@jupyterlab/docmanager";
@@ -33,6 +33,7 @@ async function activate(
   settingRegistry: ISettingRegistry,
   files: IEditorTracker | null,
   palette: ICommandPalette | null,
+  restorer: ILayoutRestorer | null,
 ): Promise<void> {
   const server = new Server(app.serviceManager.serverSettings);
   const documents = new Documents(server);
@@ -42,7 +43,7 @@ async function activate(
     fixes: new Fixes(server, documents),
     reveal: (target) => {
       popup.close();
-      void reveal(manager, target);
+      void reveal(app.shell, manager, target);
     },
   };
   const services = { server, documents, popup, explanations: new Explanations(server, renderers, host) };
@@ -57,6 +58,7 @@ async function activate(
   const panel = new MemoryPanel(server, documents, subjects, host);
   const showPanel = app.shell.activateById.bind(app.shell, panel.id);
   app.shell.add(panel, "right", { rank: 900 });
+  restorer?.add(panel, panel.id);
   app.commands.addCommand("vramlens:show-panel", { label: "Show GPU Memory", execute: showPanel });
   palette?.addItem({ command: "vramlens:show-panel", category: "vramlens" });
   toolbars.addFactory<NotebookPanel>("Notebook", "vramlens", ({ context }) =>
@@ -87,7 +89,7 @@ const plugin: JupyterFrontEndPlugin<void> = {
     IToolbarWidgetRegistry,
     ISettingRegistry,
   ],
-  optional: [IEditorTracker, ICommandPalette],
+  optional: [IEditorTracker, ICommandPalette, ILayoutRestorer],
   activate,
 };
 

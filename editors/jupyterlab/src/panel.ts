@@ -8,7 +8,7 @@ import { mountHolders } from "../../view/src/holders";
 import { mountTimeline } from "../../view/src/timeline";
 import type { Mounted, Range } from "../../view/src/view";
 import type { Documents } from "./documents";
-import { findingCard, type FindingHost } from "./finding";
+import { type FindingHost, findingSummary } from "./finding";
 import { paced } from "./paced";
 import { releasePinned } from "./release";
 import type { Server } from "./server";
@@ -94,11 +94,12 @@ export class MemoryPanel extends Widget {
   private async listFindings(uris: string[]): Promise<void> {
     const found = uris.flatMap((uri) => (this.server.diagnostics.get(uri) ?? []).map((one) => [uri, one] as const));
     // A growing leak's message changes all the time, and a new button would lose a click or the focus.
-    const isInUse = this.findings.matches(":active, :has(:focus-visible)") && found.length === this.findings.children.length;
+    const hasSameCount = found.length === this.findings.children.length;
+    const isInUse = hasSameCount && this.findings.matches(":active, :has(:focus-visible)");
     const listed = JSON.stringify([found, this.documents.revision]);
     if (listed !== this.listed && !isInUse) {
       this.listed = listed;
-      this.findings.replaceChildren(...(await Promise.all(found.map((each) => findingCard(...each, this.host)))));
+      this.findings.replaceChildren(...(await Promise.all(found.map((each) => findingSummary(...each, this.host)))));
     }
     this.findingsSection.hidden = found.length === 0;
   }

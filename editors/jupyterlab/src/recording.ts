@@ -30,7 +30,7 @@ class Report extends Widget {
 
   private async load(): Promise<void> {
     try {
-      const params = { uri: fileUri(this.context.path) };
+      const params = { uri: fileUri(this.context.localPath) };
       const report = await this.server.request<{ html: string }>("vramlens/recording", params);
       this.node.replaceChildren(report ? this.frame(report.html) : element("p", "", this.server.problem ?? ""));
     } catch (error) {

@@ -1,5 +1,6 @@
 // Goes to a line in a cell or file.
 
+import type { JupyterFrontEnd } from "@jupyterlab/application";
 import { Notification } from "@jupyterlab/apputils";
 import type { CodeEditor } from "@jupyterlab/codeeditor";
 import type { IDocumentManager } from "@jupyterlab/docmanager";
@@ -20,18 +21,25 @@ async function editorOfCell(notebook: Notebook, path: string, uri: string): Prom
   return cell.editor;
 }
 
-export async function reveal(manager: IDocumentManager, { uri, line }: Target): Promise<void> {
+export async function reveal(shell: JupyterFrontEnd.IShell, manager: IDocumentManager, target: Target): Promise<void> {
+  const { uri, line } = target;
   const path = pathOf(uri);
   if (path === undefined) {
     const file = decodeURIComponent(new URL(uri).pathname);
     Notification.info(`${file}:${line + 1} is outside the folder that Jupyter serves.`, { autoClose: 8000 });
     return;
   }
-  const widget = manager.openOrReveal(path, uri.startsWith("file:") ? "Editor" : "Notebook");
-  await Promise.all([widget?.context.ready, widget?.revealed]);
-  const content = widget?.content;
-  const editor =
-    content instanceof Notebook ? await editorOfCell(content, path, uri) : content instanceof FileEditor && content.editor;
+  const kind = uri.startsWith("file:") ? "Editor" : "Notebook";
+  // Notebook 7 moves whatever `openOrReveal` is given to a new browser tab, even the page's own document.
+  const widget = manager.findWidget(path, kind) ?? manager.open(path, kind);
+  if (!widget || widget.isDisposed) {
+    return;
+  }
+  shell.activateById(widget.id);
+  await Promise.all([widget.context.ready, widget.revealed]);
+  const { content } = widget;
+  const ofFile = content instanceof FileEditor ? content.editor : null;
+  const editor = content instanceof Notebook ? await editorOfCell(content, path, uri) : ofFile;
   if (editor) {
     const text = editor.getLine(line) ?? "";
     const position = { line: Math.min(line, editor.lineCount - 1), column: text.length - text.trimStart().length };

@@ -22,12 +22,12 @@ const SIZE_STEPS = Array.from({ length: 40 }, (_, power) => 2 ** (power + 8));
 const TIME_AXIS_HEIGHT = 22;
 const TOP_PADDING = 2;
 
-/** Those that show in the range. The last lasts until the process's end. */
-function shownPoints({ view, device: { points }, range: [from, to] }: Picture): Point[] {
+/** Those that show in the range. The last lasts until its end. */
+function shownPoints({ device: { points }, range: [from, to] }: Picture): Point[] {
   const first = Math.max(points.findLastIndex((point) => point.time <= from), 0);
   const shown = points.slice(first).filter((point) => point.time <= to);
   const last = shown.at(-1);
-  return last ? [...shown, { ...last, time: Math.max(Math.min(to, view.duration), last.time) }] : [];
+  return last ? [...shown, { ...last, time: to }] : [];
 }
 
 export class Chart {
@@ -70,7 +70,7 @@ export class Chart {
         },
         {
           ...axis,
-          size: (_plot, labels: string[] | null) => 10 + 6.5 * Math.max(7, ...(labels ?? []).map((text) => text.length)),
+          size: (_plot, labels: string[] | null) => 10 + 6.5 * Math.max(7, ...(labels ?? []).map((it) => it.length)),
           space: 22,
           incrs: SIZE_STEPS,
           values: (plot, ticks, _axis, _space, step) =>

@@ -9,10 +9,10 @@ import type { Palette } from "./palette";
 import { size } from "./size";
 import type { DeviceView } from "./view";
 
-function usage(device: DeviceView): string {
+function usage(device: DeviceView): HTMLElement[] {
   const [used, about] = [inUse(device), device.estimated ? "≈" : ""];
   const peak = device.peak === null ? null : `tensors' peak ${about}${size(device.peak)}`;
-  return [used && `${used} in use`, peak].filter(Boolean).join(" · ");
+  return [used && `${used} in use`, peak].flatMap((text) => (text ? element("span", "vramlens-muted", text) : []));
 }
 
 function meterParts({ now, capacity }: DeviceView): HTMLElement[] {
@@ -51,6 +51,10 @@ export class DevicePlot {
     resizes.observe(this.box);
   }
 
+  get id(): string {
+    return this.picture.device.id;
+  }
+
   get inspecting(): boolean {
     return this.inspector.active;
   }
@@ -59,7 +63,7 @@ export class DevicePlot {
     this.picture = picture;
     const { view, device } = picture;
     const name = [view.label, device.id, device.name].filter(Boolean).join(" · ");
-    this.title.replaceChildren(element("b", "", name), " ", element("span", "vramlens-muted", usage(device)));
+    this.title.replaceChildren(element("b", "", name), ...usage(device));
     this.legend.replaceChildren(...figures(device, device.now, size));
     this.meter.hidden = device.capacity === null;
     this.meter.replaceChildren(...meterParts(device));

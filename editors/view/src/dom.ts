@@ -16,3 +16,8 @@ export function button(className: string, text: string, onClick: () => void): HT
   made.addEventListener("click", onClick);
   return made;
 }
+
+/** The server's messages put code between backticks. */
+export function withCode(message: string): (Node | string)[] {
+  return message.split(/`([^`]+)`/).map((part, index) => (index % 2 ? element("code", "", part) : part));
+}

@@ -24,7 +24,8 @@ function allocations(view: View, holder: Holder, host: HoldersHost): HTMLElement
 function row(view: View, holder: Holder, host: HoldersHost): HTMLElement {
   const names = holder.names.join(", ");
   const shape = [holder.dtype, holder.shape && `[${holder.shape.join(", ")}]`].filter(Boolean).join(" ");
-  const kind = ROLES[holder.role] + (view.devices.length > 1 ? ` on ${holder.device}` : "");
+  const isOnlyGpu = view.devices.filter((device) => device.id !== "cpu").length <= 1;
+  const kind = ROLES[holder.role] + (holder.device === view.devices[0]?.id && isOnlyGpu ? "" : ` on ${holder.device}`);
   return element(
     "tr",
     "",
@@ -38,12 +39,13 @@ function row(view: View, holder: Holder, host: HoldersHost): HTMLElement {
 
 function table(view: View, host: HoldersHost): HTMLElement {
   if (!view.holders?.length) {
-    return element("p", "vramlens-muted", view.holders ? "Nothing holds a tensor." : "Holders are listed once a cell has run.");
+    const why = view.holders ? "Nothing holds a tensor." : "Holders are listed once a cell has run.";
+    return element("p", "vramlens-muted", why);
   }
   const titles = ["Variable", "Size", "Kind", "Largest tensor", "Allocated at"];
-  const head = element("tr", "", ...titles.map((title) => element("th", title === "Size" ? "vramlens-size" : "", title)));
+  const heads = titles.map((title) => element("th", title === "Size" ? "vramlens-size" : "", title));
   const rows = view.holders.map((holder) => row(view, holder, host));
-  return element("table", "", element("thead", "", head), element("tbody", "", ...rows));
+  return element("table", "", element("thead", "", element("tr", "", ...heads)), element("tbody", "", ...rows));
 }
 
 export function mountHolders(parent: HTMLElement, host: HoldersHost): Mounted {

@@ -1,7 +1,7 @@
 // What there is to say about one time on a plot.
 
 import { clock } from "./clock";
-import { element } from "./dom";
+import { element, withCode } from "./dom";
 import { figures } from "./legend";
 import { fineSize } from "./size";
 import type { DeviceView, Marker, Place, Point, View } from "./view";
@@ -44,7 +44,7 @@ export function describe(view: View, device: DeviceView, moment: Moment, step: n
   const { time, point, place, markers } = moment;
   const findings = markers.map(({ severity, place: index, message }) => {
     const label = element("b", `vramlens-${severity}`, `${view.places[index]?.label ?? severity}: `);
-    return element("div", "vramlens-finding", label, message);
+    return element("div", "vramlens-finding", label, ...withCode(message));
   });
   return [
     element("div", "", element("b", "", clock(time, step)), place ? ` · ${place.label}` : ""),

@@ -11,6 +11,8 @@ export const STRIP = 18;
 
 export function drawOverlay(plot: uPlot, view: View, device: DeviceView, palette: Palette): void {
   const { ctx, bbox } = plot;
+  // Wider than the plot, as the outline of an area that is too tall for it is.
+  ctx.clearRect(bbox.left - uPlot.pxRatio, 0, ctx.canvas.width, bbox.top + STRIP * uPlot.pxRatio);
   ctx.save();
   ctx.beginPath();
   ctx.rect(bbox.left, bbox.top, bbox.width, bbox.height);
@@ -18,7 +20,6 @@ export function drawOverlay(plot: uPlot, view: View, device: DeviceView, palette
   ctx.font = palette.font(uPlot.pxRatio);
   ctx.lineWidth = uPlot.pxRatio;
   ctx.textAlign = "left";
-  ctx.clearRect(bbox.left, bbox.top, bbox.width, STRIP * uPlot.pxRatio);
   drawRuns(plot, view, palette);
   if (device.capacity !== null) {
     drawCapacity(plot, device.capacity, palette);

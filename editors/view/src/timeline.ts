@@ -5,7 +5,7 @@ import { button, element } from "./dom";
 import { type Actions, KEYS } from "./inspector";
 import { Palette } from "./palette";
 import { type Scale, SCALES } from "./scale";
-import type { Mounted, Range, Target, View } from "./view";
+import type { DeviceView, Mounted, Range, Target, View } from "./view";
 
 export interface TimelineHost {
   onReveal(target: Target): void;
@@ -14,6 +14,11 @@ export interface TimelineHost {
 }
 
 const SHORTEST_RANGE = 0.001;
+
+/** A little after the latest figures, which would otherwise have no width. */
+function endOf(view: View | undefined): number {
+  return Math.max((view?.duration ?? 0) * 1.02, SHORTEST_RANGE);
+}
 
 /** Fills `parent` if that has a height, and otherwise takes the height that it needs. */
 export function mountTimeline(parent: HTMLElement, host: TimelineHost): Mounted {
@@ -25,6 +30,8 @@ class Timeline implements Mounted, Actions {
   private readonly devices = element("div", "vramlens-devices");
   private readonly notes = element("div", "vramlens-notes vramlens-muted");
   private readonly scale = element("select", "vramlens-control");
+  private readonly cpuBox = element("input", "");
+  private readonly cpuChoice = element("label", "vramlens-choice", this.cpuBox, "CPU");
   private readonly reset = button("vramlens-control", "Reset zoom", this.zoom.bind(this, null));
   private readonly palette = new Palette(this.root, this.drawSoon.bind(this));
   private readonly resizes = new ResizeObserver(this.drawSoon.bind(this));
@@ -34,6 +41,8 @@ class Timeline implements Mounted, Actions {
   /** Follows the duration, but not while the user points at something. */
   private end = SHORTEST_RANGE;
   private frame = 0;
+  /** Beside a GPU, until the user chooses, the CPU has a plot only if it has a finding. */
+  private wantsCpu: boolean | undefined;
 
   constructor(
     parent: HTMLElement,
@@ -42,9 +51,15 @@ class Timeline implements Mounted, Actions {
     this.scale.append(...Object.entries(SCALES).map(([value, text]) => new Option(text, value)));
     this.scale.ariaLabel = "Vertical scale";
     this.scale.addEventListener("change", this.draw.bind(this));
+    this.cpuBox.type = "checkbox";
+    this.cpuBox.addEventListener("change", () => {
+      this.wantsCpu = this.cpuBox.checked;
+      this.draw();
+    });
     const help = element("span", "vramlens-help vramlens-muted", "?");
     help.title = KEYS;
-    this.root.append(this.devices, element("div", "vramlens-footer", this.notes, this.reset, this.scale, help));
+    const footer = element("div", "vramlens-footer", this.notes, this.cpuChoice, this.reset, this.scale, help);
+    this.root.append(this.devices, footer);
     this.root.hidden = true;
     parent.append(this.root);
   }
@@ -52,15 +67,12 @@ class Timeline implements Mounted, Actions {
   show(view: View): void {
     const before = this.view;
     this.view = view;
-    const devices = (of: View) => of.devices.map((device) => device.id).join();
-    if (before && (before.id !== view.id || devices(before) !== devices(view))) {
-      this.clear();
-    }
     if (before && before.id !== view.id && this.zoomed) {
       this.zoom(null);
     }
     const nothing = view.devices.length === 0 ? "No tensor has been allocated yet." : null;
-    this.notes.textContent = this.notes.title = [nothing, view.driverProblem, ...view.notes].filter(Boolean).join(" · ");
+    const notes = [nothing, view.driverProblem, ...view.notes];
+    this.notes.textContent = this.notes.title = notes.filter(Boolean).join(" · ");
     this.root.hidden = false;
     this.draw();
   }
@@ -77,11 +89,10 @@ class Timeline implements Mounted, Actions {
   }
 
   zoom(range: Range | null): void {
-    const duration = this.view?.duration ?? 0;
+    this.end = endOf(this.view);
     const length = range ? Math.max(range[1] - range[0], SHORTEST_RANGE) : Infinity;
-    const from = Math.max(Math.min(range?.[0] ?? 0, duration - length), 0);
-    this.zoomed = length < duration ? [from, from + length] : null;
-    this.end = Math.max(duration, SHORTEST_RANGE);
+    const from = Math.max(Math.min(range?.[0] ?? 0, this.end - length), 0);
+    this.zoomed = length < this.end ? [from, from + length] : null;
     this.draw();
     this.host.onRange(this.zoomed);
   }
@@ -97,6 +108,13 @@ class Timeline implements Mounted, Actions {
     }
   }
 
+  private chooseDevices({ devices, markers }: View): DeviceView[] {
+    const gpus = devices.filter((device) => device.id !== "cpu");
+    this.cpuChoice.hidden = gpus.length === 0 || gpus.length === devices.length;
+    this.cpuBox.checked = this.wantsCpu ?? markers.some((marker) => marker.device === "cpu");
+    return this.cpuChoice.hidden || this.cpuBox.checked ? devices : gpus;
+  }
+
   private drawSoon(): void {
     cancelAnimationFrame(this.frame);
     this.frame = requestAnimationFrame(this.draw.bind(this));
@@ -108,12 +126,17 @@ class Timeline implements Mounted, Actions {
       return;
     }
     if (!this.plots.some((plot) => plot.inspecting)) {
-      this.end = Math.max(view.duration, SHORTEST_RANGE);
+      this.end = endOf(view);
     }
     this.palette.chooseDefaults();
     this.reset.disabled = !this.zoomed;
-    view.devices.forEach((device, index) => {
-      const picture = { view, device, range: this.zoomed ?? ([0, this.end] as Range), scale: this.scale.value as Scale };
+    const range: Range = this.zoomed ?? [0, this.end];
+    const devices = this.chooseDevices(view);
+    if (this.plots.some((plot, index) => plot.id !== devices[index]?.id)) {
+      this.clear();
+    }
+    devices.forEach((device, index) => {
+      const picture = { view, device, range, scale: this.scale.value as Scale };
       (this.plots[index] ??= new DevicePlot(this.devices, picture, this.palette, this, this.resizes)).draw(picture);
     });
   }

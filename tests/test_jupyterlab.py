@@ -1,0 +1,247 @@
+"""JupyterLab and Notebook 7 in Chromium, with the installed wheel and jupyterlab-lsp beside it."""
+
+import http.client
+import re
+import subprocess
+import sys
+from urllib.parse import urlsplit
+
+import pytest
+
+pytest.importorskip("playwright")
+pytest.importorskip("jupyterlab")
+
+from playwright.sync_api import expect
+from support import machine
+from support.browser import new_page, screenshot
+from support.editor import eventually
+from support.jupyter import TOKEN, Jupyter, NotebookPage, command
+
+MARKUP = "<script>document.title='ran'</script><img src=x>"
+CELLS = {
+    "model": """\
+import torch
+from torch import nn
+
+encoder = nn.Sequential(nn.Embedding(100_000, 512), nn.LayerNorm(512), nn.GELU(), nn.Flatten())
+model = nn.Sequential(encoder, nn.Linear(128 * 512, 20)).cuda()
+batches = [torch.randint(100_000, (32, 128)) for _ in range(40)]""",
+    "evaluate": """\
+model.eval()
+losses = []
+for x in batches:
+    out = model(x.cuda())
+    loss = out.square().mean()
+    losses.append(loss)
+print("evaluated", len(losses))""",
+    "markup": f'kept = {{"{MARKUP}": torch.empty(64 << 20, device="cuda")}}',
+}
+ENDLESS = """\
+import time
+grown = []
+while True:
+    grown.append(torch.empty(1 << 18, device="cuda"))
+    time.sleep(0.1)"""
+
+
+@pytest.fixture(scope="module")
+def jupyter(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("jupyter")
+    jupyter = Jupyter(folder, machine.any_gpu(folder))
+    yield jupyter
+    jupyter.close()
+
+
+@pytest.fixture
+def page(browser):
+    """Jupyter's own scripts raise errors as they start, so only the extension's fail a test."""
+    page, errors = new_page(browser), []
+    page.emulate_media(color_scheme="null")
+    page.on("pageerror", lambda error: errors.append(error.stack or ""))
+    yield page
+    page.context.close()
+    assert not [stack for stack in errors if "/vramlens-jupyterlab/" in stack]
+
+
+def test_only_those_who_may_run_code_reach_the_server(jupyter):
+    address = urlsplit(jupyter.url)
+
+    def get(path, headers):
+        connection = http.client.HTTPConnection(address.netloc)
+        connection.request("GET", address.path + path, headers=headers)
+        answer = connection.getresponse()
+        connection.close()
+        return answer
+
+    def handshake(**headers):
+        upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
+        return get("vramlens/lsp", {**upgrade, "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA==", **headers}).status
+
+    token = {"Authorization": f"token {TOKEN}"}
+    cookie = get("api/me", token).getheader("Set-Cookie").split(";")[0]
+    assert handshake() == handshake(Authorization="token wrong") == 403
+    assert handshake(**token, **{"X-Reader": "yes"}) == 403
+    assert handshake(Cookie=cookie, Origin="http://elsewhere.invalid") == 403
+    assert handshake(**token) == handshake(Cookie=cookie, Origin=f"http://{address.netloc}") == 101
+    eventually(jupyter.language_servers, [])
+
+
+def test_a_day_in_jupyterlab(jupyter, page):
+    """One page serves all the steps, since loading it and importing torch take most of the time."""
+    jupyter.write_notebook("leak.ipynb", CELLS)
+    page.set_viewport_size({"width": 1400, "height": 900})
+    page.goto(f"{jupyter.url}lab/tree/leak.ipynb?token={TOKEN}")
+    notebook = NotebookPage(page, "leak.ipynb")
+    assert page.evaluate("jupyterapp.isPluginActivated('@jupyter-lsp/jupyterlab-lsp:plugin')")
+    a_cold_run_gets_hints_and_a_warning(notebook)
+    the_panel_has_the_timeline_and_holders(notebook)
+    a_fix_ends_the_leak(notebook)
+    a_running_cell_is_live_and_leaves_a_zoom_alone(notebook)
+    figures_outlive_the_page_and_the_server(page, jupyter)
+    a_copy_has_figures_of_its_own_also_after_a_restart(page, jupyter)
+    a_script_is_annotated_and_its_recording_opens(page, jupyter)
+    assert page.title() != "ran"
+
+
+def a_cold_run_gets_hints_and_a_warning(notebook):
+    page, popup = notebook.page, notebook.popup
+    expect(notebook.underline("losses.append")).to_be_visible()
+    command(page, "notebook:run-all-cells")
+    expect(notebook.hint("model = nn")).to_have_text("+201 MiB")
+    expect(notebook.hint("kept =")).to_have_text("+256 MiB")
+    notebook.usage.click()
+    notebook.hint("model = nn").hover()
+    expect(popup).to_contain_text(re.compile(r"Still alive from this line\s+201 MiB"))
+    screenshot(page, "lab-hint")
+    notebook.underline("losses.append").hover()
+    expect(popup).to_contain_text(re.compile(r"losses.* MiB"))
+    screenshot(page, "lab-warning")
+
+
+def the_panel_has_the_timeline_and_holders(notebook):
+    page, panel = notebook.page, notebook.panel
+    holder = panel.get_by_role("row").filter(has_text="kept")
+    expect(holder).to_contain_text("256 MiB")
+    holder.get_by_role("button").click()
+    expect(page.locator(".cm-focused")).to_contain_text(MARKUP)
+
+    command(page, "apputils:change-theme", theme="JupyterLab Dark")
+    expect(panel.locator(".vramlens-timeline")).to_contain_class("vramlens-dark")
+    expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+    plot = panel.get_by_role("application").first
+    plot.press("f")
+    expect(plot).to_contain_text(re.compile(r"line 6: .*losses"))
+    screenshot(page, "lab-dark")
+    plot.press("Enter")
+    expect(page.locator(".cm-focused")).to_contain_text("model.eval()")
+
+
+def a_fix_ends_the_leak(notebook):
+    page = notebook.page
+    page.keyboard.press("Control+.")
+    expect(notebook.popup.locator(".vramlens-lab-preferred")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(notebook.line("losses.append(loss.detach())")).to_be_visible()
+    page.keyboard.press("Control+z")
+    expect(notebook.line("losses.append(loss)")).to_be_visible()
+
+    notebook.underline("losses.append").hover()
+    notebook.popup.get_by_role("button", name="no_grad").click()
+    expect(notebook.line("with torch.no_grad():")).to_be_visible()
+    notebook.line("model.eval()").click()
+    page.keyboard.press("Control+Enter")
+    expect(notebook.hint("out = model")).to_contain_text("MiB")
+    expect(notebook.panel.get_by_role("row").filter(has_text="saved activations")).to_have_count(0)
+    expect(notebook.underlines).to_have_count(0)
+
+    notebook.panel.get_by_role("button", name="Release pinned").click()
+    page.get_by_role("button", name="Release", exact=True).click()
+    expect(page.locator(".jp-Dialog")).to_contain_text(re.compile(r"cache gave back [\d.]+ .iB on cuda:0"))
+    page.get_by_role("button", name="Ok", exact=True).click()
+
+
+def a_running_cell_is_live_and_leaves_a_zoom_alone(notebook):
+    """The cell is left running."""
+    page, panel = notebook.page, notebook.panel
+    notebook.line("model.eval()").click()
+    command(page, "notebook:insert-cell-below")
+    notebook.node.locator(".cm-content", has_not_text=re.compile(r"\w")).click()
+    page.keyboard.insert_text(ENDLESS)
+    page.keyboard.press("Control+Enter")
+    expect(notebook.hint("grown.append")).to_contain_text("1 MiB")
+
+    plot, legend = panel.get_by_role("application"), panel.locator(".vramlens-heading")
+    for key in ["Home", "+", "End"]:
+        plot.press(key)
+    moment = plot.get_by_role("status").locator("b").first
+    time = moment.text_content()
+    expect(legend).not_to_have_text(legend.text_content())
+    plot.press("End")
+    expect(moment).to_have_text(time)
+
+
+def figures_outlive_the_page_and_the_server(page, jupyter):
+    page.evaluate("jupyterapp.commands.execute('docmanager:save')")
+    page.reload()
+    notebook = NotebookPage(page, "leak.ipynb")
+    expect(notebook.hint("model = nn")).to_have_text("+201 MiB")
+    [server] = eventually(jupyter.language_servers, lambda servers: len(servers) == 1)
+    server.kill()
+    eventually(jupyter.language_servers, lambda servers: servers not in ([], [server]))
+    # Only the new server can know where this line has gone.
+    notebook.line("import torch").click()
+    page.keyboard.press("Enter")
+    expect(notebook.panel).to_contain_text("code cell 1, line 6")
+    notebook.hint("model = nn").hover()
+    expect(notebook.popup).to_contain_text("201 MiB")
+    command(page, "notebook:interrupt-kernel")
+
+
+def a_copy_has_figures_of_its_own_also_after_a_restart(page, jupyter):
+    jupyter.write_notebook("copy.ipynb", {**CELLS, "model": "import torch\nx = torch.empty(1 << 20, device='cuda')"})
+    command(page, "docmanager:open", path="copy.ipynb")
+    notebook = NotebookPage(page, "copy.ipynb")
+    expect(notebook.underline("losses.append")).to_be_visible()
+    expect(notebook.hint("kept =")).to_have_count(0)
+
+    command(page, "notebook:restart-run-all")
+    page.locator(".jp-Dialog").get_by_role("button", name="Confirm Kernel Restart").click()
+    expect(notebook.hint("x = torch")).to_contain_text("+4 MiB")
+    expect(notebook.hint("kept =")).to_have_count(0)
+    command(page, "docmanager:open", path="leak.ipynb")
+    expect(NotebookPage(page, "leak.ipynb").hint("model = nn")).to_have_text("+201 MiB")
+
+
+def a_script_is_annotated_and_its_recording_opens(page, jupyter):
+    (jupyter.root / "train.py").write_text(f"import torch\n{CELLS['markup']}\n")
+    (jupyter.root / "broken.vramlens").write_text("not a recording")
+    command(page, "docmanager:open", path="train.py")
+    run = [machine.vramlens(), "run", "--python", sys.executable, "--record", "job.vramlens", "train.py"]
+    subprocess.run(run, cwd=jupyter.root, env=jupyter.env, check=True, capture_output=True)
+    expect(page.locator(".jp-FileEditor .vramlens-lab-hint")).to_contain_text("+256 MiB")
+
+    command(page, "docmanager:open", path="job.vramlens")
+    report = page.frame_locator(".vramlens-lab-report iframe")
+    expect(report.locator("body")).to_contain_text(MARKUP)
+    expect(report.locator("canvas").first).to_be_visible()
+    assert report.locator("body").evaluate("() => [window.origin, document.title == 'ran']") == ["null", False]
+    screenshot(page, "lab-recording")
+    command(page, "docmanager:open", path="broken.vramlens")
+    expect(page.locator(".vramlens-lab-report > p")).to_contain_text("broken.vramlens")
+
+
+def test_notebook_7_has_the_same(jupyter, page):
+    jupyter.write_notebook("seven.ipynb", CELLS)
+    page.goto(f"{jupyter.url}notebooks/seven.ipynb?token={TOKEN}")
+    notebook = NotebookPage(page, "seven.ipynb")
+    command(page, "notebook:run-all-cells")
+    expect(notebook.hint("model = nn")).to_have_text("+201 MiB")
+    notebook.usage.click()
+    expect(notebook.panel.get_by_role("row").filter(has_text="kept")).to_contain_text("256 MiB")
+    screenshot(page, "notebook-7")
+    notebook.panel.get_by_role("button", name="Go to the line").click()
+    expect(page.locator(".cm-focused")).to_contain_text("model.eval()")
+    page.keyboard.press("Control+.")
+    expect(notebook.popup).to_contain_text("keeps the autograd graph")
+    notebook.panel.get_by_role("button", name="loss.detach()").click()
+    expect(notebook.line("losses.append(loss.detach())")).to_be_visible()
