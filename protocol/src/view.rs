@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::census::Role;
 use crate::report::{Kind, Severity};
 
-/// One process. Times are in seconds since its first figure.
+/// One process. Times are in seconds since its first figure, with a kernel's pauses between cells cut short.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]

@@ -1,5 +1,6 @@
 //! For the property tests: real messages with faults put in, and all that is done with a session.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::sync::LazyLock;
 
@@ -25,42 +26,57 @@ pub static RECORDED: LazyLock<Vec<Value>> = LazyLock::new(|| {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 });
 
-/// Which value, and what becomes of it if it is a number, a text or a list.
+/// Which field, and what becomes of it if it is a number, a text or a list.
 #[derive(Clone, Debug)]
 pub struct Fault(Index, u64, String, bool);
 
 pub fn faults() -> impl Strategy<Value = Vec<Fault>> {
-    let edges = select(&[0, 1, 2, 3, 255, u32::MAX.into(), 1 << 40, (1 << 53) - 1, i64::MAX as u64, u64::MAX][..]);
+    let edges = select(vec![0, 1, 2, 3, 255, u32::MAX.into(), 1 << 40, (1 << 53) - 1, i64::MAX as u64, u64::MAX]);
     let fault = (any::<Index>(), prop_oneof![edges, 0..20u64], "[a.\\[\\]()é\n`<:% ]{0,8}", any::<bool>());
-    prop::collection::vec(fault.prop_map(|(which, number, text, empties)| Fault(which, number, text, empties)), 1..12)
+    prop::collection::vec(
+        fault.prop_map(|(field, number, text, is_drastic)| Fault(field, number, text, is_drastic)),
+        1..6,
+    )
 }
 
-fn pointers(value: &Value, at: String, all: &mut Vec<String>) {
+/// Inner values first, each with its last two keys.
+fn visit(value: &mut Value, keys: [&str; 2], each: &mut impl FnMut([&str; 2], &mut Value)) {
     match value {
-        Value::Array(items) => items.iter().enumerate().for_each(|(key, it)| pointers(it, format!("{at}/{key}"), all)),
-        Value::Object(items) => items.iter().for_each(|(key, it)| pointers(it, format!("{at}/{key}"), all)),
+        Value::Array(items) => items.iter_mut().for_each(|item| visit(item, keys, each)),
+        Value::Object(fields) => fields.iter_mut().for_each(|(key, item)| visit(item, [keys[1], key], each)),
         _ => {}
     }
-    all.push(at);
+    each(keys, value);
 }
 
-/// As lines of JSON. Values keep their types, so that most faults get past the decoder.
+/// As lines of JSON. Values keep their types, so that most faults get past the decoder, and rare fields are hit as
+/// often as common ones.
 pub fn spoiled(lines: &[Value], faults: &[Fault]) -> Vec<u8> {
-    let (mut whole, mut all) = (json!(lines), Vec::new());
-    pointers(&whole, String::new(), &mut all);
-    all.pop();
-    for Fault(which, number, text, empties) in faults {
-        match whole.pointer_mut(which.get::<String>(&all)) {
-            Some(value @ Value::Number(_)) => *value = json!(number),
-            Some(Value::String(old)) => *old = text.clone(),
-            Some(Value::Bool(old)) => *old = !*old,
-            Some(Value::Array(items)) if *empties => items.clear(),
-            Some(Value::Array(items)) => items.reverse(),
-            Some(Value::Object(fields)) if *empties => fields.clear(),
-            _ => {}
+    let (mut lines, mut fields) = (lines.to_vec(), BTreeSet::new());
+    lines.iter_mut().for_each(|line| visit(line, ["", ""], &mut |keys, _| fields.extend([keys.map(str::to_owned)])));
+    let (fields, mut turn) = (Vec::from_iter(fields), 0);
+    let mut spoil = |keys: [&str; 2], value: &mut Value| {
+        for Fault(_, number, text, is_drastic) in faults.iter().filter(|fault| *fault.0.get(&fields) == keys) {
+            turn += 1;
+            match &mut *value {
+                _ if !is_drastic && turn % 3 == 0 => {}
+                Value::Number(_) => *value = json!(number),
+                Value::String(old) => old.clone_from(text),
+                Value::Bool(old) => *old = !*old,
+                Value::Array(items) if *is_drastic && number % 2 == 0 => items.clear(),
+                Value::Array(items) if *is_drastic => items.reverse(),
+                _ => {}
+            }
         }
-    }
-    whole.as_array().unwrap().iter().flat_map(|line| format!("{line}\n").into_bytes()).collect()
+    };
+    lines.iter_mut().for_each(|line| visit(line, ["", ""], &mut spoil));
+    lines.iter().flat_map(|line| format!("{line}\n").into_bytes()).collect()
+}
+
+/// Each case reads and renders a whole run, so there are fewer than usual unless `PROPTEST_CASES` asks for more.
+pub fn few_cases() -> ProptestConfig {
+    let usual = ProptestConfig::default();
+    ProptestConfig { cases: usual.cases / 4, ..usual }
 }
 
 /// Returns the page.

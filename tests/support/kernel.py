@@ -29,15 +29,20 @@ class Kernel:
 
     def output(self, code, cell_id=None):
         """What the code prints, whether or not it raises."""
-        request, printed = self.start(code, cell_id, in_history=bool(cell_id)), ""
+        return "".join(content.get("text", "") for _, content in self.outputs(code, cell_id, bool(cell_id)))
+
+    def outputs(self, code, cell_id=None, in_history=True):
+        """The kind and content of each thing that it puts out."""
+        request, found = self.start(code, cell_id, in_history), []
         while self.client.get_shell_msg(timeout=120)["msg_type"] != "execute_reply":
             pass
         while True:
             message = self.client.get_iopub_msg(timeout=120)
             if message["parent_header"].get("msg_id") == request:
-                printed += message["content"].get("text", "")
                 if message["content"].get("execution_state") == "idle":
-                    return printed
+                    return found
+                if message["msg_type"] not in ("status", "execute_input"):
+                    found.append((message["msg_type"], message["content"]))
 
     def finish(self):
         reply = self.client.get_shell_msg(timeout=120)

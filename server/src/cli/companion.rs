@@ -82,7 +82,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     for line in io::stdin().lines() {
         let Request { after, at_rest, typed, question } = serde_json::from_str(&line?)?;
         numbers.extend(typed.into_iter().map(|(number, text)| (text.trim().to_owned(), number)));
-        let is_current = |it: &Session| it.history.end() >= after && !(at_rest && it.status.running);
+        let is_current = |it: &Session| it.history.heard_until >= after && !(at_rest && it.status.running);
         while !lock(&hub.sessions).first().is_some_and(|it| is_current(it) || it.status.failure.is_some()) {
             thread::sleep(Duration::from_millis(1));
         }
@@ -131,7 +131,7 @@ fn cell(mut process: Process, annotated: bool) -> Result<Value> {
     let mut report = report::build(&processes);
     if !annotated {
         (report.devices, report.notes) = Default::default();
-        return output(&report, &[], &[], span);
+        return output(&report, &listings(&processes), &[], span);
     }
     let own = processes[0].name(run.source);
     let is_shown = |it: &Listing| {
@@ -141,9 +141,10 @@ fn cell(mut process: Process, annotated: bool) -> Result<Value> {
 }
 
 fn output(report: &Report, listings: &[Listing], processes: &[Process], span: Option<(u64, u64)>) -> Result<Value> {
-    let assets = if processes.is_empty() { Assets::default() } else { python::view_assets()? };
+    let (assets, annotated) =
+        if processes.is_empty() { (Assets::default(), &[][..]) } else { (python::view_assets()?, listings) };
     let html = html::fragment(&format!("vramlens-{}", now()), &Contents { report, listings, processes, span }, &assets);
-    Ok(json!({"html": html, "text": strip_str(text::render(report, listings).trim_end()).to_string()}))
+    Ok(json!({"html": html, "text": strip_str(text::render(report, annotated).trim_end()).to_string()}))
 }
 
 /// Empty if the test passes.

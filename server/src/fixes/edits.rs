@@ -31,8 +31,10 @@ pub fn chain(value: Syntax, calls: &str) -> Vec<Edit> {
 
 /// What `chain` makes of an expression, for a title.
 pub fn chained(value: Syntax, calls: &str) -> String {
-    let text = super::short(value).unwrap_or("…");
-    if binds_tightly(value) { format!("{text}{calls}") } else { format!("({text}){calls}") }
+    match super::short(value) {
+        Some(text) if binds_tightly(value) => format!("{text}{calls}"),
+        text => format!("({}){calls}", text.unwrap_or("…")),
+    }
 }
 
 fn newline(module: &Module) -> &'static str {

@@ -67,10 +67,12 @@ impl<'a> Annotations<'a> {
         let mut blocks = Vec::from_iter(verdict(site));
         for &(device, figures) in figures {
             blocks.push(line_figures(device, &figures, before.as_ref().and_then(|before| before.figures(device))));
+        }
+        blocks.extend_from_slice(remedies);
+        for &(device, _) in figures {
             let beneath = session.figures_at(site, device).and_then(|figures| figures.beneath.as_deref());
             blocks.extend(beneath.filter(|frames| !frames.is_empty()).map(to_proto::frames));
         }
-        blocks.extend_from_slice(remedies);
         let is_relevant = |id: &String| {
             figures.iter().any(|(device, _)| device.to_string() == *id)
                 || self.finding_at(site).is_some_and(|finding| finding.device.as_ref() == Some(id))

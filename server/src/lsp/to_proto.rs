@@ -56,7 +56,10 @@ pub fn markdown(value: String) -> MarkupContent {
 /// The library frames beneath a line, outermost first.
 pub fn frames(frames: &[Maker]) -> String {
     let item = |frame: &Maker| format!("\n- {} in {}", escaped(&frame.function), escaped(&frame.place()));
-    format!("Its largest tensor was allocated through:\n{}", frames.iter().map(item).collect::<String>())
+    format!(
+        "Its largest tensor was allocated through:\n{}",
+        frames.chunk_by(Maker::eq).map(|recursion| item(&recursion[0])).collect::<String>()
+    )
 }
 
 pub fn diagnostic(finding: &Finding, range: Range, related: Vec<(Location, String)>) -> Diagnostic {

@@ -62,8 +62,10 @@ impl Session {
     /// Only `outside` and `others`.
     pub(super) fn sampled_layers(&self, device: Device) -> Layers {
         let usage = self.gpu_of(device).filter(|usage| usage.process_bytes.is_some());
+        // Once PyTorch uses a GPU there is a context, whether or not a sample has caught it.
+        let has_no_context = !self.totals.iter().any(|totals| totals.device == device);
         Layers {
-            outside: usage.map(|usage| usage.outside_bytes.unwrap_or(0)),
+            outside: usage.and_then(|usage| usage.outside_bytes.or(has_no_context.then_some(0))),
             others: usage.and_then(|usage| usage.others_bytes),
             ..Layers::default()
         }

@@ -19,8 +19,10 @@ pub struct History {
     /// Oldest first.
     pub moments: BTreeMap<Device, Vec<Moment>>,
     pub runs: VecDeque<CellRun>,
-    /// The first and the last time heard of.
+    /// The first and the last time that there is a moment or a run for.
     pub span: Option<(u64, u64)>,
+    /// The time of the latest position.
+    pub heard_until: u64,
     running: Option<SourceId>,
 }
 
@@ -35,7 +37,7 @@ impl History {
 
     /// `sampled` has NVML's layers for each device in use.
     pub fn add_position(&mut self, position: &Position, sampled: &[(Device, Layers)]) {
-        let step = (position.time.saturating_sub(self.end()) / 3).min(SWING_STEP);
+        let step = (position.time.saturating_sub(self.heard_until) / 3).min(SWING_STEP);
         let site = position.stack.last().map(|frame| frame.site);
         for &(device, sampled) in sampled {
             let reserved = position.held.iter().find(|held| held.device == device).map_or(0, |held| held.reserved);
@@ -50,7 +52,7 @@ impl History {
                 self.add(device, Moment { time: position.time - steps * step, layers, site });
             }
         }
-        self.reach(position.time);
+        self.heard_until = position.time;
         self.follow_run(position);
     }
 
@@ -109,6 +111,7 @@ impl History {
             return self.add_run(CellRun { source, from: position.time, to: position.time, levels: levels.collect() });
         };
         run.to = position.time;
+        self.span = self.span.map(|(start, end)| (start, end.max(position.time)));
         for swing in &position.swings {
             match run.levels.iter_mut().find(|levels| levels.device == swing.device) {
                 Some(levels) => (levels.last, levels.highest) = (swing.allocated, levels.highest.max(swing.high)),

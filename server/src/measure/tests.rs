@@ -8,7 +8,7 @@ use vramlens_protocol::recording::Header;
 
 use super::Session;
 use super::hub::read_message;
-use crate::fuzz::{RECORDED, faults, present_in_every_way, spoiled};
+use crate::fuzz::{RECORDED, faults, few_cases, present_in_every_way, spoiled};
 
 /// The recorded updates as a probe would send them, each with a position.
 static SENT: LazyLock<Vec<Value>> = LazyLock::new(|| {
@@ -38,6 +38,8 @@ fn an_endless_or_bottomless_message_is_refused() {
 }
 
 proptest! {
+    #![proptest_config(few_cases())]
+
     #[test]
     fn no_wrong_value_or_cut_crashes_the_server(faults in faults(), cut in 0..500usize) {
         let (sent, mut session) = (spoiled(&SENT, &faults), Session::default());

@@ -27,7 +27,7 @@ pub fn line_figures(device: Device, figures: &Figures, before: Option<&Figures>)
     let before =
         before.map(|before| Figures { hits: figures.hits, ..*before }).filter(|it| figure_rows(it) != now).and(before);
     let mut table = match before {
-        Some(_) => format!("| {title} | now | run before |\n|:--|--:|--:|"),
+        Some(_) => format!("| {title} | now | &emsp;run before |\n|:--|--:|--:|"),
         None => format!("| {title} | |\n|:--|--:|"),
     };
     for (index, (name, value)) in now.into_iter().enumerate() {

@@ -1,5 +1,6 @@
 //! Words and layouts for figures and findings, shared by the editor and the command line.
 
+mod axis;
 pub mod before;
 pub mod cell;
 pub mod comparison;

@@ -6,6 +6,7 @@ use vramlens_protocol::probe::{Device, Site, SourceId};
 use vramlens_protocol::recording::Moment;
 use vramlens_protocol::view::{Allocation, DeviceView, Holder, Marker, Place, Point, Run, State, Target, View};
 
+use super::axis::Axis;
 use crate::finding::Finding;
 use crate::measure::Session;
 use crate::measure::history::thinned;
@@ -56,9 +57,9 @@ impl Places<'_, '_> {
 pub fn build(session: &Session, findings: &[&Finding], wanted: Wanted, locate: Locator) -> View {
     let mut places = Places { session, locate, all: Vec::new(), known: HashMap::new() };
     let (start, end) = wanted.span.or(session.history.span).unwrap_or_default();
-    let seconds = |time: u64| time.min(end).saturating_sub(start) as f64 / 1e6;
-    let [from, to] =
-        wanted.range.map_or([start, end], |range| range.map(|seconds| start.saturating_add((seconds * 1e6) as u64)));
+    let axis = Axis::new(start, session.history.runs.iter());
+    let seconds = |time: u64| axis.seconds(time.min(end));
+    let [from, to] = wanted.range.map_or([start, end], |range| range.map(|seconds| axis.time(seconds)));
 
     let mut device = |device: Device| {
         let all = session.history.moments.get(&device).filter(|_| wanted.points > 0).map_or(&[][..], Vec::as_slice);

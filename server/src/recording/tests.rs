@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 
 use super::Recording;
-use crate::fuzz::{FORMAT_1, RECORDED, faults, present_in_every_way, spoiled};
+use crate::fuzz::{FORMAT_1, RECORDED, faults, few_cases, present_in_every_way, spoiled};
 use crate::present::process::of_launch;
 use crate::present::report;
 
@@ -32,6 +32,8 @@ fn a_recording_in_format_1_opens_whole() {
 }
 
 proptest! {
+    #![proptest_config(few_cases())]
+
     #[test]
     fn a_cut_or_damaged_file_is_read_up_to_there_and_says_so(at in any::<Index>(), flip in any::<u8>()) {
         let mut file = FORMAT_1.to_vec();

@@ -8,16 +8,18 @@ use crate::present::process::place_label;
 use crate::present::report::whose;
 
 pub fn all(report: &Report, anchors: &mut Anchors) -> Markup {
+    let codes: Vec<_> = report.findings.iter().map(|finding| anchors.code(&finding.place)).collect();
     let mut link = |place: &Place| match anchors.link(place) {
         Some(uri) => html! { a href=(uri) { (place_label(place)) } },
         None => html! { (place_label(place)) },
     };
     html! {
-        @for finding in &report.findings {
+        @for (finding, code) in report.findings.iter().zip(codes) {
             .finding.(finding.severity) {
                 b { (finding.kind) " at " (link(&finding.place)) }
                 @if let Some(whose) = whose(finding, report) { b { " on " (whose) } }
                 span.muted { " " (finding.severity) ", " (finding.rule) }
+                @if let Some(code) = code { div { code { (code) } } }
                 p { (with_code(&finding.message)) }
                 @for related in &finding.related { p.muted { (link(&related.place)) ": " (with_code(&related.message)) } }
                 @for fix in &finding.fixes {

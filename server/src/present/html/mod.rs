@@ -35,7 +35,7 @@ pub struct Assets {
 pub struct Contents<'a> {
     pub report: &'a Report,
     pub listings: &'a [Listing],
-    /// Those that get a timeline.
+    /// Without any, there is neither timeline nor source.
     pub processes: &'a [Process<'a>],
     /// Of one cell's run, which gets no headings and no totals.
     pub span: Option<(u64, u64)>,
@@ -92,7 +92,7 @@ fn document(title: &str, body: Markup, assets: &Assets) -> String {
 }
 
 fn body(&Contents { report, listings, processes, span }: &Contents, name: &str) -> Markup {
-    let mut anchors = Anchors::new(name, listings);
+    let mut anchors = Anchors::new(name, listings, !processes.is_empty());
     let points = (POINTS / processes.len().max(1)).max(FEWEST_POINTS);
     let wanted = Wanted { span, range: None, points };
     let views: Vec<_> = processes.iter().map(|process| view_of(process, wanted, &mut anchors)).collect();

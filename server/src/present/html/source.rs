@@ -19,17 +19,26 @@ pub struct Anchors<'a> {
     listings: &'a [Listing],
     /// For each listing.
     linked: Vec<BTreeSet<u32>>,
+    is_shown: bool,
 }
 
 impl<'a> Anchors<'a> {
-    pub fn new(prefix: &'a str, listings: &'a [Listing]) -> Self {
-        Anchors { prefix, listings, linked: vec![BTreeSet::new(); listings.len()] }
+    pub fn new(prefix: &'a str, listings: &'a [Listing], is_shown: bool) -> Self {
+        Anchors { prefix, listings, linked: vec![BTreeSet::new(); listings.len()], is_shown }
     }
 
     pub fn link(&mut self, place: &Place) -> Option<String> {
-        let index = self.listings.iter().position(|it| (&it.name.0, it.name.1) == (&place.file, place.cell))?;
+        let index = self.listing_of(place).filter(|_| self.is_shown)?;
         self.linked[index].insert(place.line);
         Some(format!("#{}", self.id(index, place.line)))
+    }
+
+    pub fn code(&self, place: &Place) -> Option<&'a str> {
+        self.listings[self.listing_of(place)?].text.lines().nth(place.line.checked_sub(1)? as usize).map(str::trim)
+    }
+
+    fn listing_of(&self, place: &Place) -> Option<usize> {
+        self.listings.iter().position(|it| (&it.name.0, it.name.1) == (&place.file, place.cell))
     }
 
     fn id(&self, listing: usize, line: u32) -> String {
