@@ -62,7 +62,7 @@ test-python: $(ENVS)/3.12/installed $(ENVS)/kernel/ready $(ENVS)/nvim/bin/nvim s
 
 # The oldest and newest get all that depends on PyTorch and IPython; those between, what depends on Python's frames.
 BY_PYTHON := ledger figures holders harmless
-BY_LIBRARIES := $(BY_PYTHON) leaks oom pinned notebooks editor command nvml faults access outputs
+BY_LIBRARIES := $(BY_PYTHON) leaks oom pinned notebooks editor command nvml faults access outputs harmless_kernel
 tests-3.10 := $(BY_LIBRARIES)
 tests-3.11 := $(BY_PYTHON)
 tests-3.13 := $(BY_PYTHON)
