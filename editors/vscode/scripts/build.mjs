@@ -1,9 +1,15 @@
-// Bundles the extension into out/ or, with --tests, the tests and the Jupyter stand-in into out/test/.
+// Bundles the extension into out/ or, with --tests, the tests and the stand-ins into out/test/.
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import process from "node:process";
 import { build } from "esbuild";
 
-const common = { bundle: true, platform: "node", target: "node20", external: ["vscode", "playwright-core"] };
+const common = {
+  bundle: true,
+  platform: "node",
+  target: "node20",
+  external: ["vscode", "playwright-core"],
+  loader: { ".py": "text", ".ipynb": "text" },
+};
 
 /** Bundling strips the libraries of their licence files, which must still travel with them. */
 function licencesOf(inputs) {
@@ -16,9 +22,13 @@ function licencesOf(inputs) {
 
 if (process.argv.includes("--tests")) {
   rmSync("out/test", { recursive: true, force: true });
-  const entryPoints = ["test/*.test.ts", "test/jupyter-stand-in/extension.ts"];
+  const entryPoints = ["test/*.test.ts", "test/jupyter-stand-in/extension.ts", "test/python-stand-in/extension.ts"];
   await build({ ...common, entryPoints, outdir: "out/test" });
 } else {
-  const { metafile } = await build({ ...common, entryPoints: ["src/extension.ts"], outdir: "out", metafile: true });
-  writeFileSync("out/THIRD-PARTY-NOTICES.txt", licencesOf(Object.keys(metafile.inputs)).join("\n\n"));
+  const bundles = await Promise.all([
+    build({ ...common, entryPoints: ["src/extension.ts"], outdir: "out", metafile: true }),
+    build({ bundle: true, target: "es2022", entryPoints: ["webview/panel.ts"], outdir: "out/webview", metafile: true }),
+  ]);
+  const inputs = bundles.flatMap(({ metafile }) => Object.keys(metafile.inputs));
+  writeFileSync("out/THIRD-PARTY-NOTICES.txt", licencesOf(inputs).join("\n\n"));
 }

@@ -28,6 +28,9 @@ try {
     target,
     dependencies: false,
     allowMissingRepository: true,
+    // The Marketplace shows only pictures that are on the web. A release says where this folder is.
+    baseContentUrl: process.env.README_BASE_URL,
+    rewriteRelativeLinks: process.env.README_BASE_URL !== undefined,
   });
 } finally {
   rmSync("LICENSE");

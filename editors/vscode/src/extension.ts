@@ -1,10 +1,17 @@
 import * as vscode from "vscode";
-import { attachCode } from "./attachCode";
-import { AttachNotices } from "./attachNotices";
 import { Bundle } from "./bundle";
-import { KernelWatcher } from "./kernelWatcher";
+import { openExample } from "./example";
+import { Figures } from "./figures";
+import { StartupCommand } from "./kernel/startupCommand";
+import { KernelWatcher } from "./kernel/watcher";
+import { Notices } from "./notices";
+import { registerRelease } from "./release";
+import { registerRunFile } from "./runFile";
 import { Server } from "./server";
-import { StartupCommand } from "./startupCommand";
+import { registerHoldersTree } from "./views/holdersTree";
+import { registerRecordingEditor } from "./views/recordingEditor";
+import { registerCellStatus, registerWindowStatus } from "./views/statusBars";
+import { registerTimelinePanel } from "./views/timelinePanel";
 
 let server: Server | undefined;
 
@@ -17,13 +24,40 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
   const log = vscode.window.createOutputChannel("vramlens", { log: true });
   const bundle = new Bundle(context.extensionPath);
   const startupCommand = new StartupCommand(bundle, log);
-  const notices = new AttachNotices(startupCommand, context.globalState, log);
-  const attachRequest = { code: attachCode(bundle.loader), token: new vscode.CancellationTokenSource().token };
+  const notices = new Notices(startupCommand, context.globalState);
   server = new Server(bundle, log);
+  const kernels = new KernelWatcher({ loader: bundle.loader, server, log });
+  const figures = new Figures(server, kernels);
 
   context.subscriptions.push(
     log,
-    new KernelWatcher(attachRequest, log, notices.report.bind(notices)),
+    kernels,
+    figures,
+    kernels.onDidChangeState((notebook) => {
+      const state = kernels.stateOf(notebook);
+      notices.followKernel(notebook, state);
+      if (state.kind === "attached" || state.kind === "relayed") {
+        // Completes a step of the walkthrough.
+        void vscode.commands.executeCommand("setContext", "vramlens.hasAttached", true);
+      }
+    }),
+    figures.onDidChange(() => {
+      notices.followReading(figures.reading);
+    }),
+    registerWindowStatus(figures),
+    registerCellStatus(figures),
+    registerTimelinePanel(figures, server, context.extensionUri),
+    registerHoldersTree(figures, server),
+    registerRecordingEditor(server),
+    registerRelease(figures, kernels),
+    registerRunFile(server, figures),
+    vscode.commands.registerCommand("vramlens.openExample", openExample),
+    vscode.commands.registerCommand("vramlens.openWalkthrough", () =>
+      vscode.commands.executeCommand("workbench.action.openWalkthrough", `${context.extension.id}#start`),
+    ),
+    vscode.commands.registerCommand("vramlens.showLog", () => {
+      log.show();
+    }),
     vscode.commands.registerCommand("vramlens.addStartupCommand", () => startupCommand.add()),
     vscode.commands.registerCommand("vramlens.removeStartupCommand", () => startupCommand.remove()),
     vscode.commands.registerCommand("vramlens.restartServer", () => server?.restart()),

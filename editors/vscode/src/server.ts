@@ -1,8 +1,15 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import * as vscode from "vscode";
-import { DidChangeConfigurationNotification, LanguageClient, RevealOutputChannelOn } from "vscode-languageclient/node";
+import {
+  DidChangeConfigurationNotification,
+  LanguageClient,
+  RevealOutputChannelOn,
+  State,
+} from "vscode-languageclient/node";
+import type { View } from "../../view/src/view";
 import type { Bundle } from "./bundle";
+import { Coalesced } from "./coalesced";
 import { describeError, withoutLinks } from "./text";
 
 const DOCUMENTS = ["file", "untitled", "vscode-notebook-cell"].map((scheme) => ({ scheme, language: "python" }));
@@ -11,46 +18,97 @@ function serverSettings() {
   return { minimumHintMiB: vscode.workspace.getConfiguration("vramlens").get<number>("minimumHintMiB", 1) };
 }
 
+interface ViewDetail {
+  /** The most for each device. */
+  readonly points: number;
+  readonly range?: readonly [number, number];
+}
+
 /** The language server's process, and the client that talks to it. */
 export class Server {
   private client: LanguageClient | undefined;
-  private lastRestart = Promise.resolve();
-  private restartQueued = false;
+  private readonly restarts = new Coalesced(async () => {
+    await this.stopClient();
+    await this.startClient().catch((error: unknown) => void this.reportFailure(error));
+  });
+  private readonly started = new vscode.EventEmitter<void>();
+  private readonly changed = new vscode.EventEmitter<void>();
+  /** A new process is ready: the first, or one after a restart or a crash. */
+  readonly onDidStart = this.started.event;
+  /** Views may have changed, or `isDown`. */
+  readonly onDidChange = this.changed.event;
+  /** It is neither running nor starting. */
+  isDown = false;
 
   constructor(
     private readonly bundle: Bundle,
     private readonly log: vscode.LogOutputChannel,
   ) {}
 
-  /** Starts the server afresh. Requests coalesce: one runs, and at most one waits. */
+  executable(): string {
+    return (
+      vscode.workspace.getConfiguration("vramlens").get<string>("serverPath", "") || this.bundle.executableServer()
+    );
+  }
+
   restart(): Promise<void> {
-    if (!this.restartQueued) {
-      this.restartQueued = true;
-      this.lastRestart = this.lastRestart.then(async () => {
-        this.restartQueued = false;
-        await this.stopClient();
-        await this.startClient().catch((error: unknown) => void this.reportFailure(error));
-      });
-    }
-    return this.lastRestart;
+    return this.restarts.request();
   }
 
   async stop(): Promise<void> {
-    await this.lastRestart;
+    await this.restarts.settled;
     await this.stopClient();
   }
 
   async sendSettings(): Promise<void> {
-    await this.lastRestart;
+    await this.restarts.settled;
     if (this.client?.isRunning()) {
       const settings = { vramlens: serverSettings() };
       await this.client.sendNotification(DidChangeConfigurationNotification.type, { settings });
     }
   }
 
+  /** Undefined if nothing has run the document, or the server cannot answer. */
+  async view(document: vscode.Uri, detail: ViewDetail): Promise<View | undefined> {
+    const parameters = { textDocument: { uri: document.toString() }, ...detail };
+    try {
+      return (await this.request<View | null>("vramlens/view", parameters)) ?? undefined;
+    } catch (error) {
+      this.log.debug(`No view: ${describeError(error)}`);
+      return undefined;
+    }
+  }
+
+  /** Has running code look for its holders afresh, for the next view. */
+  async renewHolders(document: vscode.Uri): Promise<void> {
+    await this.request("vramlens/holders", { textDocument: { uri: document.toString() } });
+    this.changed.fire();
+  }
+
+  async recordingPage(recording: vscode.Uri): Promise<string> {
+    return (await this.request<{ html: string }>("vramlens/recording", { uri: recording.toString() })).html;
+  }
+
+  /** `entries` is null once the kernel has gone. */
+  async relay(kernel: string, entries: string | null): Promise<void> {
+    await this.request("vramlens/relay", { kernel, entries });
+  }
+
+  private async request<T>(method: string, parameters: object): Promise<T> {
+    await this.restarts.settled;
+    if (!this.client?.isRunning()) {
+      throw new Error("the vramlens server is not running");
+    }
+    return this.client.sendRequest(method, parameters);
+  }
+
+  private setDown(isDown: boolean): void {
+    this.isDown = isDown;
+    this.changed.fire();
+  }
+
   private async startClient(): Promise<void> {
-    const configured = vscode.workspace.getConfiguration("vramlens").get<string>("serverPath", "");
-    const command = configured || this.bundle.executableServer();
+    const command = this.executable();
     // A program that cannot run fails here with its cause; the client would raise several vaguer messages.
     const { stdout: version } = await promisify(execFile)(command, ["--version"], { timeout: 30_000 });
     this.log.info(`Starting ${version.trim()} from ${command}`);
@@ -60,11 +118,21 @@ export class Server {
       { command, args: ["server"] },
       {
         documentSelector: DOCUMENTS,
-        initializationOptions: serverSettings,
+        initializationOptions: () => ({ ...serverSettings(), views: true }),
         outputChannel: this.log,
         revealOutputChannelOn: RevealOutputChannelOn.Never,
       },
     );
+    this.client.onNotification("vramlens/didChange", () => {
+      this.changed.fire();
+    });
+    // The client starts a crashed server again by itself, unless it keeps crashing.
+    this.client.onDidChangeState(({ newState }) => {
+      this.setDown(newState !== State.Running && newState !== State.Starting);
+      if (newState === State.Running) {
+        this.started.fire();
+      }
+    });
     await this.client.start();
   }
 
@@ -80,6 +148,7 @@ export class Server {
 
   private async reportFailure(error: unknown): Promise<void> {
     this.log.error(describeError(error));
+    this.setDown(true);
     const message = `vramlens could not start its server: ${describeError(error)}. Check vramlens.serverPath.`;
     if (await vscode.window.showErrorMessage(withoutLinks(message), "Open Settings")) {
       await vscode.commands.executeCommand("workbench.action.openSettings", "vramlens.serverPath");

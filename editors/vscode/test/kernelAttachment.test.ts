@@ -1,18 +1,18 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { setImmediate as settle } from "node:timers/promises";
-import type { CancellationToken } from "vscode";
-import type { AttachOutcome } from "../src/attachCode";
-import { ACCESS_DENIED, type Kernel, type KernelOutput, type KernelStatus } from "../src/jupyterApi";
-import { KernelAttachment } from "../src/kernelAttachment";
+import { type AttachOutcome, KernelAttachment } from "../src/kernel/attachment";
+import { ACCESS_DENIED, type Kernel, type KernelOutput, type KernelStatus } from "../src/kernel/jupyterApi";
+import { ANSWER_MIME } from "../src/kernel/requests";
 
 type Answer = KernelOutput[] | Error | Promise<KernelOutput[]>;
 
-function printed(stream: "stdout" | "stderr", text: string): KernelOutput {
-  return { items: [{ mime: `application/vnd.code.notebook.${stream}`, data: Buffer.from(text) }] };
+function output(mime: string, text: string): KernelOutput {
+  return { items: [{ mime, data: Buffer.from(text) }] };
 }
 
-const RAN = [printed("stdout", "vramlens-loader-ran\n")];
+const STDERR = "application/vnd.code.notebook.stderr";
+const RAN = [output(ANSWER_MIME, '{"value": {"kind": "attached"}}')];
 const DENIED = Object.assign(new Error("revoked"), { name: ACCESS_DENIED });
 
 /** Gives its answers in turn, then repeats the last. */
@@ -25,8 +25,7 @@ class ScriptedKernel implements Kernel {
   private readonly attachment: KernelAttachment;
 
   constructor(private readonly answers: Answer[]) {
-    const request = { code: "", token: {} as CancellationToken };
-    this.attachment = new KernelAttachment(this, request, (outcome) => this.outcomes.push(outcome));
+    this.attachment = new KernelAttachment(this, "load.py", (outcome) => outcome && this.outcomes.push(outcome));
   }
 
   onDidChangeStatus(listener: (status: KernelStatus) => unknown) {
@@ -80,7 +79,7 @@ describe("KernelAttachment", () => {
   });
 
   it("reports the probe's own reason, even when it arrives in pieces", async () => {
-    const pieces = [printed("stderr", "vramlens: Python 3.9"), printed("stderr", " is too old\n"), ...RAN];
+    const pieces = [output(STDERR, "vramlens: Python 3.9"), output(STDERR, " is too old\n"), ...RAN];
     const kernel = new ScriptedKernel([pieces]);
     await kernel.isPolled(10);
     assert.deepEqual([kernel.requests, kernel.outcomes], [1, [{ kind: "failed", cause: "Python 3.9 is too old" }]]);

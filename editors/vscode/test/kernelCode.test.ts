@@ -5,15 +5,17 @@ import * as fs from "node:fs";
 import * as os from "node:os";
 import * as path from "node:path";
 import { after, describe, it } from "node:test";
-import { attachCode, readOutcome } from "../src/attachCode";
 import { Bundle } from "../src/bundle";
-import { BUNDLE_LINK, STARTUP_ENTRY, withoutStartupEntry, withStartupEntry } from "../src/startupEntries";
+import type { KernelOutput } from "../src/kernel/jupyterApi";
+import { ANSWER_MIME, KernelRequests, ProbeError } from "../src/kernel/requests";
+import { BUNDLE_LINK, STARTUP_ENTRY, withoutStartupEntry, withStartupEntry } from "../src/kernel/startupEntries";
 import { kernelPython } from "./support/inputs";
 
 const RUN_CELL = `
 import sys
 from IPython.core.interactiveshell import InteractiveShell
 shell = InteractiveShell.instance(ast_node_interactivity="all")
+shell.display_pub.publish = lambda data, **_: print(data["${ANSWER_MIME}"])
 names = set(shell.user_ns)
 result = shell.run_cell(sys.stdin.read())
 result.raise_error()
@@ -27,8 +29,8 @@ after(() => {
 });
 
 /** Fails if the code raises, has a value or leaves a name behind. */
-function runCell(code: string, home = scratch): { stdout: string; stderr: string } {
-  const env = { ...process.env, HOME: home };
+function runCell(code: string, variables: NodeJS.ProcessEnv = {}): { stdout: string; stderr: string } {
+  const env = { ...process.env, HOME: scratch, ...variables };
   const { status, stdout, stderr } = spawnSync(kernelPython(), ["-c", RUN_CELL], {
     input: code,
     env,
@@ -45,17 +47,32 @@ function bundleWithLoader(folder: string, source: string): Bundle {
   return bundle;
 }
 
-describe("the late attach", () => {
-  it("runs the loader from any path", () => {
-    const bundle = bundleWithLoader(`it's "odd" \\new\n\${HOME} é\u2028😀`, "print(__name__)");
-    const { stdout, stderr } = runCell(attachCode(bundle.loader));
-    assert.match(stdout, /^vramlens_attach$/m);
-    assert.deepEqual(readOutcome(stdout, stderr), { kind: "attached" });
+/** Requests to an IPython whose last line of output is its answer. */
+function requests(variables?: NodeJS.ProcessEnv): KernelRequests {
+  async function* executeCode(code: string): AsyncIterable<KernelOutput> {
+    const answer = runCell(code, variables).stdout.trim().split("\n").at(-1) ?? "";
+    yield await Promise.resolve({ items: [{ mime: ANSWER_MIME, data: Buffer.from(answer) }] });
+  }
+  return new KernelRequests({ executeCode });
+}
+
+describe("requests to a kernel", () => {
+  it("run the loader from any path", async () => {
+    const bundle = bundleWithLoader(`it's "odd" \\new\n\${HOME} é\u2028😀`, 'assert __name__ == "vramlens_attach"');
+    assert.deepEqual(await requests().attach(bundle.loader), { kind: "attached" });
   });
 
-  it("recognises a kernel that cannot see the extension's files", () => {
-    const { stdout, stderr } = runCell(attachCode(path.join(scratch, "elsewhere/load.py")));
-    assert.deepEqual(readOutcome(stdout, stderr), { kind: "remote" });
+  it("relay from a kernel that shares the extension's files, but not its sockets", async () => {
+    const source = 'import sys, types; sys.modules["vramlens"] = types.SimpleNamespace(relay=lambda from_start: "all")';
+    const elsewhere = requests({ VRAMLENS_RUNTIME_DIR: path.join(scratch, "node-2") });
+    assert.deepEqual(await elsewhere.attach(bundleWithLoader("shared", source).loader), {
+      kind: "relayed",
+      entries: "all",
+    });
+  });
+
+  it("bring back an error without raising it there", async () => {
+    await assert.rejects(requests().release(), new ProbeError("No module named 'vramlens'"));
   });
 });
 
@@ -66,10 +83,13 @@ describe("the startup command", () => {
     const upgraded = bundleWithLoader("0.2.0", source);
     bundleWithLoader("0.1.0", source).linkFrom(path.join(home, BUNDLE_LINK));
     upgraded.linkFrom(path.join(home, BUNDLE_LINK));
-    assert.equal(runCell(STARTUP_ENTRY, home).stdout, `vramlens_attach ${fs.realpathSync(upgraded.loader)}\n`);
+    assert.equal(
+      runCell(STARTUP_ENTRY, { HOME: home }).stdout,
+      `vramlens_attach ${fs.realpathSync(upgraded.loader)}\n`,
+    );
 
     fs.rmSync(upgraded.folder, { recursive: true });
-    assert.deepEqual(runCell(STARTUP_ENTRY, home), { stdout: "", stderr: "" });
+    assert.deepEqual(runCell(STARTUP_ENTRY, { HOME: home }), { stdout: "", stderr: "" });
   });
 
   it("is silent on a machine that never had vramlens", () => {

@@ -5,6 +5,8 @@ import sys
 
 from jupyter_client.manager import start_new_kernel
 
+STREAM = "application/vnd.code.notebook."
+
 
 def execute(client, code, cell_id):
     content = {"code": code, "silent": False, "store_history": cell_id is not None, "allow_stdin": False}
@@ -19,11 +21,13 @@ def execute(client, code, cell_id):
             case "execute_input", {"execution_count": count}:
                 reply["count"] = count
             case "stream", {"name": name, "text": text}:
-                reply["outputs"].append({"stream": name, "text": text})
+                reply["outputs"].append({"mime": STREAM + name, "text": text})
             case "execute_result", {"data": data}:
-                reply["outputs"].append({"stream": "stdout", "text": data["text/plain"]})
+                reply["outputs"].append({"mime": "text/plain", "text": data["text/plain"]})
+            case "display_data", {"data": data}:
+                reply["outputs"] += [{"mime": mime, "text": str(text)} for mime, text in data.items()]
             case "error", {"ename": name, "evalue": value}:
-                reply["outputs"].append({"stream": "stderr", "text": f"{name}: {value}"})
+                reply["outputs"].append({"mime": STREAM + "stderr", "text": f"{name}: {value}"})
                 reply["failed"] = True
             case "status", {"execution_state": "idle"}:
                 return reply

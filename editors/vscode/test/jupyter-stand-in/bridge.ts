@@ -4,7 +4,7 @@ import * as path from "node:path";
 import { createInterface } from "node:readline";
 
 export interface Reply {
-  outputs: { stream: "stdout" | "stderr"; text: string }[];
+  outputs: { mime: string; text: string }[];
   failed: boolean;
   count: number;
 }
@@ -14,8 +14,8 @@ export class Bridge {
   private readonly process;
   private readonly replies: AsyncIterator<string, undefined>;
 
-  constructor(python: string, cwd: string) {
-    const env = { ...process.env, LD_PRELOAD: process.env.KERNEL_LD_PRELOAD };
+  constructor(python: string, cwd: string, variables: NodeJS.ProcessEnv) {
+    const env = { ...process.env, LD_PRELOAD: process.env.KERNEL_LD_PRELOAD, ...variables };
     this.process = spawn(python, [path.join(__dirname, "bridge.py")], { cwd, env, stdio: ["pipe", "pipe", "inherit"] });
     this.replies = createInterface(this.process.stdout)[Symbol.asyncIterator]();
   }

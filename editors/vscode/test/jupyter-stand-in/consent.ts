@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import { ACCESS_DENIED } from "../../src/jupyterApi";
+import { ACCESS_DENIED } from "../../src/kernel/jupyterApi";
 
 let allowed: Thenable<boolean> | undefined;
 

@@ -1,6 +1,6 @@
 // Stands in for Microsoft's Jupyter extension, of which no package registry has a current build.
 import * as vscode from "vscode";
-import type { JupyterApi } from "../../src/jupyterApi";
+import type { JupyterApi } from "../../src/kernel/jupyterApi";
 import { askForConsent } from "./consent";
 import { NotebookKernel, refuseProposedApi } from "./kernel";
 

@@ -1,8 +1,16 @@
 import * as path from "node:path";
 import * as vscode from "vscode";
-import type { Kernel, KernelOutput, KernelStatus } from "../../src/jupyterApi";
+import type { Kernel, KernelOutput, KernelStatus } from "../../src/kernel/jupyterApi";
 import { Bridge, type Reply } from "./bridge";
 import { requireConsent } from "./consent";
+
+/** What a test's notebook asks for in its metadata. Whatever language it claims, ipykernel runs the cells. */
+export interface KernelSpec {
+  readonly language: string;
+  readonly env?: NodeJS.ProcessEnv;
+  /** Paths into the extensions' folder lead nowhere. */
+  readonly isRemote?: boolean;
+}
 
 export function refuseProposedApi(): never {
   throw new Error("This proposed API is closed to third parties");
@@ -10,7 +18,7 @@ export function refuseProposedApi(): never {
 
 function outputsOf(reply: Reply): vscode.NotebookCellOutput[] {
   return reply.outputs.map(
-    ({ stream, text }) => new vscode.NotebookCellOutput([vscode.NotebookCellOutputItem[stream](text)]),
+    ({ mime, text }) => new vscode.NotebookCellOutput([vscode.NotebookCellOutputItem.text(text, mime)]),
   );
 }
 
@@ -25,12 +33,14 @@ export class NotebookKernel {
   private status: KernelStatus = "starting";
   private readonly statusChanged = new vscode.EventEmitter<KernelStatus>();
   private queue: Promise<Bridge>;
+  private readonly spec: KernelSpec;
 
   constructor(private readonly notebook: vscode.NotebookDocument) {
+    this.spec = (notebook.metadata.metadata as { kernelspec: KernelSpec }).kernelspec;
     this.queue = this.start();
     const currentStatus = () => this.status;
     this.api = Object.freeze({
-      language: "python",
+      language: this.spec.language,
       get status() {
         return currentStatus();
       },
@@ -62,7 +72,8 @@ export class NotebookKernel {
   }
 
   private async start(): Promise<Bridge> {
-    const bridge = new Bridge(process.env.KERNEL_PYTHON ?? "python3", path.dirname(this.notebook.uri.fsPath));
+    const folder = path.dirname(this.notebook.uri.fsPath);
+    const bridge = new Bridge(process.env.KERNEL_PYTHON ?? "python3", folder, this.spec.env ?? {});
     await bridge.execute(startupCommands());
     // Like the real extension, it raises no event for a first start.
     this.status = "idle";
@@ -75,7 +86,8 @@ export class NotebookKernel {
       throw new Error("The kernel has no connection yet");
     }
     token.onCancellationRequested(() => void vscode.window.showErrorMessage("An extension interrupted the kernel"));
-    const reply = await this.enqueue((bridge) => bridge.execute(code));
+    const sent = this.spec.isRemote ? code.replaceAll(path.dirname(__dirname), "/not-on-this-machine") : code;
+    const reply = await this.enqueue((bridge) => bridge.execute(sent));
     yield* outputsOf(reply);
     if (reply.failed) {
       throw new Error("The code raised an exception");

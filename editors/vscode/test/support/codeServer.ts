@@ -23,6 +23,11 @@ const QUIET_SETTINGS = {
   "files.autoSave": "off",
   "git.enabled": false,
   "remote.autoForwardPorts": false,
+  "security.workspace.trust.enabled": false,
+  "security.workspace.trust.startupPrompt": "never",
+  "terminal.integrated.gpuAcceleration": "off",
+  "terminal.integrated.env.linux": { LD_PRELOAD: process.env.LD_PRELOAD },
+  "workbench.welcomePage.walkthroughs.openOnInstall": false,
 };
 
 const SERVE = [
@@ -30,21 +35,22 @@ const SERVE = [
   "--auth=none",
   "--disable-telemetry",
   "--disable-update-check",
-  "--disable-workspace-trust",
   "--disable-getting-started-override",
   "--disable-proxy",
 ];
 
-/** A private installation of VS Code, with its own home folder, the built VSIX and the Jupyter stand-in. */
+/** A private installation of VS Code, with its own home folder, the built VSIX and the stand-ins. */
 export class CodeServer {
   readonly home = fs.mkdtempSync(path.join(os.tmpdir(), "vramlens-vscode-"));
   readonly workspace = path.join(this.home, "project");
+  private readonly sockets = path.join(this.home, "sockets");
   private readonly extensions = path.join(this.home, "extensions");
   private readonly userData = path.join(this.home, "data");
   private readonly settingsFile = path.join(this.userData, "User/settings.json");
   private readonly executable = path.join(codeServerPrefix(), "bin/code-server");
   private readonly folders = ["--user-data-dir", this.userData, "--extensions-dir", this.extensions];
-  private readonly env = {
+  /** May be changed until it starts. */
+  readonly env: NodeJS.ProcessEnv = {
     ...process.env,
     HOME: this.home,
     XDG_CONFIG_HOME: path.join(this.home, ".config"),
@@ -55,7 +61,7 @@ export class CodeServer {
     KERNEL_PYTHON: kernelPython(),
     // VS Code hides LD_PRELOAD from extensions, and the simulated GPU needs it in the kernel.
     KERNEL_LD_PRELOAD: process.env.LD_PRELOAD,
-    VRAMLENS_RUNTIME_DIR: path.join(this.home, "sockets"),
+    VRAMLENS_RUNTIME_DIR: this.sockets,
   };
   private process: ChildProcess | undefined;
 
@@ -63,12 +69,13 @@ export class CodeServer {
     private readonly name: string,
     settings: Record<string, unknown> = {},
   ) {
-    for (const folder of [this.workspace, path.dirname(this.settingsFile), this.env.VRAMLENS_RUNTIME_DIR]) {
+    for (const folder of [this.workspace, path.dirname(this.settingsFile), this.sockets]) {
       fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
     }
     fs.writeFileSync(this.settingsFile, JSON.stringify({ ...QUIET_SETTINGS, ...settings }, null, 2));
     this.setWorkspaceSettings({});
-    this.installStandIn();
+    this.installStandIn("jupyter", "ms-toolsai", "bridge.py");
+    this.installStandIn("python", "ms-python");
     execFileSync(this.executable, [...this.folders, "--install-extension", vsixPath()], { env: this.env });
   }
 
@@ -77,6 +84,18 @@ export class CodeServer {
     const folder = fs.readdirSync(this.extensions).find((name) => name.startsWith("vramlens."));
     assert.ok(folder, "vramlens is not installed");
     return path.join(this.extensions, folder);
+  }
+
+  /** Kills this installation's language server, and waits until another has taken its place. */
+  async killLanguageServer(): Promise<void> {
+    const commandLine = `${this.extensionFolder}/bundled/bin/vramlens server`;
+    const query = ["--pgroup", String(this.process?.pid), "--exact", "--full", commandLine];
+    const find = () => Number(execFileSync("pgrep", query));
+    const killed = find();
+    process.kill(killed, "SIGKILL");
+    await eventually(() => {
+      assert.notEqual(find(), killed);
+    });
   }
 
   readSettings(): Record<string, unknown> {
@@ -122,7 +141,10 @@ export class CodeServer {
     if (fs.existsSync(logs)) {
       fs.cpSync(logs, keptLogs, { recursive: true });
     }
-    fs.rmSync(this.home, { recursive: true, force: true, maxRetries: 5 });
+    // Kernels write their history as they exit.
+    await eventually(() => {
+      fs.rmSync(this.home, { recursive: true, force: true });
+    });
   }
 
   /** The extension host outlives the browser, so the whole group must go. Kernels exit when orphaned. */
@@ -137,11 +159,11 @@ export class CodeServer {
     process.exit(1);
   };
 
-  private installStandIn(): void {
-    const folder = path.join(this.extensions, "ms-toolsai.jupyter-0.0.0");
-    fs.cpSync("out/test/jupyter-stand-in", folder, { recursive: true });
-    for (const file of ["package.json", "bridge.py"]) {
-      fs.copyFileSync(path.join("test/jupyter-stand-in", file), path.join(folder, file));
+  private installStandIn(name: string, publisher: string, ...files: string[]): void {
+    const folder = path.join(this.extensions, `${publisher}.${name}-0.0.0`);
+    fs.cpSync(`out/test/${name}-stand-in`, folder, { recursive: true });
+    for (const file of ["package.json", ...files]) {
+      fs.copyFileSync(path.join(`test/${name}-stand-in`, file), path.join(folder, file));
     }
   }
 }

@@ -5,6 +5,9 @@ import * as path from "node:path";
 export const REPOSITORY = path.resolve("../..");
 export const ARTIFACTS = path.join(REPOSITORY, "tests/artifacts");
 
+/** Whether to take every screenshot, sharp and in each theme. Otherwise only failures leave one. */
+export const TAKES_PICTURES = Boolean(process.env.PICTURES);
+
 function required(variable: string, meaning: string): string {
   const value = process.env[variable];
   if (!value) {

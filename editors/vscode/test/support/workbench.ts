@@ -1,12 +1,19 @@
 import assert from "node:assert/strict";
 import * as path from "node:path";
-import { type Browser, chromium, type Locator, type Page } from "playwright-core";
-import { PATIENCE_MS } from "./eventually";
-import { ARTIFACTS, chromiumPath } from "./inputs";
+import { type Browser, chromium, type FrameLocator, type Locator, type Page } from "playwright-core";
+import { eventually, PATIENCE_MS } from "./eventually";
+import { ARTIFACTS, chromiumPath, TAKES_PICTURES } from "./inputs";
 
 /** The editor draws spaces as non-breaking ones, and pads hints with hair spaces. */
 export function plainSpaces(text: string): string {
   return text.replace(/\s+/g, " ").trim();
+}
+
+/** Waits until what the elements say, taken together, matches. */
+export async function expectText(elements: Locator, pattern: RegExp): Promise<void> {
+  await eventually(async () => {
+    assert.match(plainSpaces((await elements.allInnerTexts()).join(" | ")), pattern);
+  });
 }
 
 async function waitForExtensions(page: Page): Promise<void> {
@@ -25,7 +32,10 @@ export class Workbench {
     const env = { ...process.env, LD_PRELOAD: "" };
     const browser = await chromium.launch({ executablePath: chromiumPath(), env, args: ["--disable-gpu"] });
     try {
-      const page = await browser.newPage({ viewport: { width: 1100, height: 830 }, deviceScaleFactor: 2 });
+      const page = await browser.newPage({
+        viewport: { width: 1200, height: 1150 },
+        deviceScaleFactor: TAKES_PICTURES ? 1.5 : 1,
+      });
       page.setDefaultTimeout(PATIENCE_MS);
       await page.goto(address);
       await waitForExtensions(page);
@@ -34,6 +44,21 @@ export class Workbench {
       await browser.close();
       throw error;
     }
+  }
+
+  get status(): Locator {
+    return this.page.locator('[id="vramlens.vramlens.memory"]');
+  }
+
+  get dialog(): Locator {
+    return this.page.locator(".monaco-dialog-box");
+  }
+
+  /** The page inside the visible webview of that kind. */
+  webview(kind: "view" | "editor"): FrameLocator {
+    const purpose = "[src*='purpose=webviewView']";
+    const outer = `iframe.webview[src*='extensionId=vramlens']${kind === "view" ? purpose : `:not(${purpose})`}:visible`;
+    return this.page.frameLocator(outer).frameLocator("#active-frame");
   }
 
   async close(): Promise<void> {
@@ -51,12 +76,14 @@ export class Workbench {
     await this.pick("F1", `>${title}`, title);
   }
 
+  /** By its whole path, since the search by name misses new files. */
   async openFile(name: string): Promise<void> {
-    await this.pick("Control+P", name, name);
+    const folder = new URL(this.page.url()).searchParams.get("folder") ?? "";
+    await this.pick("Control+P", path.join(folder, name), name);
   }
 
   async answerDialog(button: string): Promise<void> {
-    await this.page.locator(".monaco-dialog-box").getByRole("button", { name: button }).click();
+    await this.dialog.getByRole("button", { name: button }).click();
   }
 
   async answerNotification(button: string): Promise<void> {
@@ -70,12 +97,21 @@ export class Workbench {
       await this.page.locator(".statusbar .codicon-bell-dot").waitFor();
     }
     const messages = await this.inNotificationCentre((centre) =>
-      centre.locator(".notification-list-item-message").allTextContents(),
+      centre.locator(".notification-list-item-message", { hasNotText: "Activating Extensions" }).allTextContents(),
     );
     assert.equal(messages.length, expected.length, `Notifications: ${JSON.stringify(messages)}`);
     expected.forEach((pattern, index) => {
       assert.match(plainSpaces(messages[index] ?? ""), pattern);
     });
+  }
+
+  async clearNotifications(): Promise<void> {
+    await this.runCommand("Notifications: Clear All Notifications");
+  }
+
+  /** To where it raises no tooltip. */
+  async movePointerAway(): Promise<void> {
+    await this.page.mouse.move(1000, 15);
   }
 
   async screenshot(name: string): Promise<void> {
@@ -84,11 +120,16 @@ export class Workbench {
 
   private async pick(key: string, query: string, label: string): Promise<void> {
     const picker = this.page.locator(".quick-input-widget");
-    await this.page.keyboard.press(key);
-    await picker.locator("input[type=text]").fill(query);
-    await picker.locator(".label-name").getByText(label, { exact: true }).first().click();
-    // Left where it is, the pointer would raise the tooltip of whatever lay under the list.
-    await this.page.mouse.move(800, 15);
+    const entry = picker.locator(".label-name").getByText(label, { exact: true }).first();
+    await this.movePointerAway();
+    // The picker closes if something that is still loading takes the focus.
+    await eventually(async () => {
+      await this.page.keyboard.press(key);
+      await picker.locator("input[type=text]").fill(query, { timeout: 3000 });
+      await entry.waitFor({ timeout: 3000 });
+    });
+    await entry.click();
+    await this.movePointerAway();
   }
 
   private async inNotificationCentre<T>(use: (centre: Locator) => Promise<T>): Promise<T> {

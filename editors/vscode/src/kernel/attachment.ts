@@ -1,16 +1,11 @@
-import type { CancellationToken } from "vscode";
-import { type AttachOutcome, readOutcome } from "./attachCode";
+import { describeError } from "../text";
 import { ACCESS_DENIED, type Kernel, type KernelStatus } from "./jupyterApi";
-import { describeError } from "./text";
+import { type AttachAnswer, KernelRequests, ProbeError } from "./requests";
 
 /** A failed request cancels the cells queued behind it, so retries must end. */
 const MAX_ATTEMPTS = 5;
 
-export interface AttachRequest {
-  readonly code: string;
-  /** Must never be cancelled: that interrupts the kernel, and with it the user's work. */
-  readonly token: CancellationToken;
-}
+export type AttachOutcome = AttachAnswer | { kind: "denied" } | { kind: "failed"; cause: string };
 
 /** Progress with one process of the kernel; a restart begins another. */
 interface KernelProcess {
@@ -24,9 +19,10 @@ export class KernelAttachment {
   private readonly statusListener;
 
   constructor(
-    readonly kernel: Kernel,
-    private readonly request: AttachRequest,
-    private readonly report: (outcome: AttachOutcome) => void,
+    private readonly kernel: Kernel,
+    private readonly loader: string,
+    /** Gets undefined when the process that the last outcome was about has gone. */
+    private readonly report: (outcome: AttachOutcome | undefined) => void,
   ) {
     this.statusListener = kernel.onDidChangeStatus((status) => void this.follow(status));
   }
@@ -55,12 +51,15 @@ export class KernelAttachment {
       this.forgetProcess();
     } else if (status === "idle" && this.process.phase === "denied") {
       // No event tells of consent granted later. Jupyter remembers a denial, so asking again shows no dialog.
-      this.forgetProcess();
+      this.process = { phase: "detached", attempts: 0 };
       await this.attach();
     }
   }
 
   private forgetProcess(): void {
+    if (this.process.phase !== "detached") {
+      this.report(undefined);
+    }
     this.process = { phase: "detached", attempts: 0 };
   }
 
@@ -87,7 +86,7 @@ export class KernelAttachment {
   private async attempt(isLast: boolean): Promise<AttachOutcome | undefined> {
     let cause = "the kernel did not answer the request to attach";
     try {
-      const outcome = await this.execute();
+      const outcome = await new KernelRequests(this.kernel).attach(this.loader);
       if (outcome) {
         return outcome;
       }
@@ -95,19 +94,11 @@ export class KernelAttachment {
       if (error instanceof Error && error.name === ACCESS_DENIED) {
         return { kind: "denied" };
       }
+      if (error instanceof ProbeError) {
+        return { kind: "failed", cause: error.message };
+      }
       cause = describeError(error);
     }
     return isLast ? { kind: "failed", cause } : undefined;
-  }
-
-  private async execute(): Promise<AttachOutcome | undefined> {
-    const streams = { stdout: "", stderr: "" };
-    for await (const { items } of this.kernel.executeCode(this.request.code, this.request.token)) {
-      for (const { mime, data } of items) {
-        // Jupyter documents one prefix for these MIME types and sends another.
-        streams[mime.endsWith(".stderr") ? "stderr" : "stdout"] += new TextDecoder().decode(data);
-      }
-    }
-    return readOutcome(streams.stdout, streams.stderr);
   }
 }

@@ -1,5 +1,5 @@
 // The text of the kernel startup command, and its place among the user's own in `jupyter.runStartupCommands`.
-import { LOADER } from "./bundle";
+import { LOADER } from "../bundle";
 
 /**
  * A symbolic link to the bundle, relative to the home folder. The setting is shared by every host that the user

@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import * as os from "node:os";
 import * as path from "node:path";
 import * as vscode from "vscode";
-import type { Bundle } from "./bundle";
+import type { Bundle } from "../bundle";
 import { JUPYTER_EXTENSION } from "./jupyterApi";
 import {
   BUNDLE_LINK,
@@ -11,7 +11,7 @@ import {
   withoutStartupEntry,
   withStartupEntry,
 } from "./startupEntries";
-import { describeError } from "./text";
+import { describeError } from "../text";
 
 const SETTING = "jupyter.runStartupCommands";
 

@@ -3,6 +3,7 @@
 import type { CancellationToken, Uri } from "vscode";
 
 export const JUPYTER_EXTENSION = "ms-toolsai.jupyter";
+export const NOTEBOOK_TYPES = ["jupyter-notebook", "interactive"];
 
 /** The name of the error that `executeCode` throws without the user's consent. */
 export const ACCESS_DENIED = "vscode.jupyter.apiAccessRevoked";

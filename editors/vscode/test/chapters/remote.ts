@@ -1,0 +1,55 @@
+import * as fs from "node:fs";
+import * as path from "node:path";
+import { Notebook, writeNotebook } from "../support/notebook";
+import { Panel } from "../support/panel";
+import type { Scene } from "../support/scenario";
+import { expectText } from "../support/workbench";
+
+const TABLE = 'table = torch.empty(2**25, device="cuda")';
+const SHOW = 'Scores([torch.empty(2**26, device="cuda")])';
+
+/** A kernel that shares neither the extension's files nor its sockets. */
+export async function remoteKernel({ server, workbench, step, picture }: Scene): Promise<void> {
+  const panel = new Panel(workbench);
+  const packages = path.join(server.home, "remote/packages");
+  const env = {
+    VRAMLENS_RUNTIME_DIR: path.join(server.home, "remote/sockets"),
+    PYTHONPATH: [packages, process.env.PYTHONPATH].join(path.delimiter),
+  };
+  const cells = ["class Scores(list): __repr__ = object.__repr__", `import torch\n${TABLE}`, SHOW];
+  writeNotebook(path.join(server.workspace, "remote.ipynb"), cells, { language: "python", env, isRemote: true });
+  const notebook = await Notebook.open(workbench, "remote.ipynb");
+
+  await step("says that a remote kernel needs vramlens installed", async () => {
+    await workbench.runCommand("vramlens: Show GPU Memory");
+    await notebook.runCell("class Scores");
+    await workbench.expectNotifications(/remote\.ipynb: its kernel runs on another machine\. Install the vramlens/);
+    await picture("not-installed");
+    await workbench.clearNotifications();
+  });
+
+  await step("brings a remote kernel's figures after its cells", async () => {
+    fs.cpSync(path.join(server.extensionFolder, "bundled"), packages, { recursive: true });
+    await workbench.runCommand("Jupyter: Restart Kernel");
+    await notebook.runAll();
+    await notebook.expectHint(TABLE, /^\+128 MiB/);
+    await notebook.expectOnlyWarningOn(SHOW);
+    await expectText(panel.holders, /^Out\[3\].*256 MiB.*\| table.*128 MiB/);
+    await picture("remote");
+  });
+
+  await step("brings them again for a new server, and after a release", async () => {
+    await server.killLanguageServer();
+    await notebook.expectOnlyWarningOn(SHOW);
+    await workbench.runCommand("vramlens: Release Pinned Memory…");
+    await workbench.answerDialog("Release");
+    await expectText(panel.holders, /^table[^|]*128 MiB[^|]*$/);
+    await notebook.expectNone(notebook.warnings);
+  });
+
+  await step("forgets them when that kernel restarts", async () => {
+    await workbench.runCommand("Jupyter: Restart Kernel");
+    await notebook.expectNone(notebook.hints);
+    await notebook.expectNone(panel.holders);
+  });
+}
