@@ -38,7 +38,8 @@ class BuildWithFrontEnds(build):
         copy = Path(self.build_temp, name)
         shutil.rmtree(copy, ignore_errors=True)
         shutil.copytree(Path("editors", name), copy, ignore=shutil.ignore_patterns("node_modules", "labextension"))
-        subprocess.run(["npm", "ci", "--omit=dev", "--prefer-offline", "--no-audit", "--no-fund"], cwd=copy, check=True)
+        install = ["npm", "ci", "--omit=dev", "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund"]
+        subprocess.run(install, cwd=copy, check=True)
         subprocess.run(["npm", "run", "build", "--", *arguments], cwd=copy, check=True)
         return copy
 

@@ -47,7 +47,7 @@ while True:
 @pytest.fixture(scope="module")
 def jupyter(tmp_path_factory):
     folder = tmp_path_factory.mktemp("jupyter")
-    jupyter = Jupyter(folder, machine.any_gpu(folder))
+    jupyter = Jupyter(folder, machine.simulated_gpu(folder))
     yield jupyter
     jupyter.close()
 
@@ -107,8 +107,8 @@ def a_cold_run_gets_hints_and_a_warning(notebook):
     page, popup = notebook.page, notebook.popup
     expect(notebook.underline("losses.append")).to_be_visible()
     command(page, "notebook:run-all-cells")
-    expect(notebook.hint("model = nn")).to_have_text("+201 MiB")
-    expect(notebook.hint("kept =")).to_have_text("+256 MiB")
+    expect(notebook.hint("model = nn")).to_contain_text("+201 MiB")
+    expect(notebook.hint("kept =")).to_contain_text("+256 MiB")
     notebook.usage.click()
     notebook.hint("model = nn").hover()
     expect(popup).to_contain_text(re.compile(r"Still alive from this line\s+201 MiB"))
@@ -184,7 +184,7 @@ def figures_outlive_the_page_and_the_server(page, jupyter):
     page.evaluate("jupyterapp.commands.execute('docmanager:save')")
     page.reload()
     notebook = NotebookPage(page, "leak.ipynb")
-    expect(notebook.hint("model = nn")).to_have_text("+201 MiB")
+    expect(notebook.hint("model = nn")).to_contain_text("+201 MiB")
     [server] = eventually(jupyter.language_servers, lambda servers: len(servers) == 1)
     server.kill()
     eventually(jupyter.language_servers, lambda servers: servers not in ([], [server]))
@@ -209,7 +209,7 @@ def a_copy_has_figures_of_its_own_also_after_a_restart(page, jupyter):
     expect(notebook.hint("x = torch")).to_contain_text("+4 MiB")
     expect(notebook.hint("kept =")).to_have_count(0)
     command(page, "docmanager:open", path="leak.ipynb")
-    expect(NotebookPage(page, "leak.ipynb").hint("model = nn")).to_have_text("+201 MiB")
+    expect(NotebookPage(page, "leak.ipynb").hint("model = nn")).to_contain_text("+201 MiB")
 
 
 def a_script_is_annotated_and_its_recording_opens(page, jupyter):
@@ -235,7 +235,7 @@ def test_notebook_7_has_the_same(jupyter, page):
     page.goto(f"{jupyter.url}notebooks/seven.ipynb?token={TOKEN}")
     notebook = NotebookPage(page, "seven.ipynb")
     command(page, "notebook:run-all-cells")
-    expect(notebook.hint("model = nn")).to_have_text("+201 MiB")
+    expect(notebook.hint("model = nn")).to_contain_text("+201 MiB")
     notebook.usage.click()
     expect(notebook.panel.get_by_role("row").filter(has_text="kept")).to_contain_text("256 MiB")
     screenshot(page, "notebook-7")

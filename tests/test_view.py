@@ -131,6 +131,10 @@ def test_a_small_leak_shows_on_a_large_card_in_each_theme_and_width(page, plot):
     eventually(lambda: tensors_height(page, 0.95), lambda height: height > 40)
     point_at(plot, 2)
     screenshot(page, "view-dark")
+    page.emulate_media(color_scheme="light", forced_colors="active")
+    expect(page.locator(".vramlens-timeline")).not_to_contain_class("vramlens-dark")
+    eventually(lambda: tensors_height(page, 0.95), lambda height: 40 < height < 80)
+    screenshot(page, "view-contrast")
 
     page.get_by_label("Vertical scale").select_option("Whole device")
     assert tensors_height(page, 0.95) < 4
