@@ -22,7 +22,7 @@ export UV_HTTP_TIMEOUT := 300
 unexport PYTHONDONTWRITEBYTECODE
 export PYO3_BUILD_EXTENSION_MODULE := 1
 
-.PHONY: demo wheel vsix test lint test-rust test-python test-versions test-vscode test-gpu bench schema lock
+.PHONY: demo wheel vsix test lint test-rust test-python test-versions test-vscode test-gpu bench fuzz schema lock
 .PHONY: system-packages
 .SECONDARY:
 .SECONDEXPANSION:
@@ -84,6 +84,10 @@ test-gpu: $(if $(PYTHON),,$(ENVS)/3.12/installed)
 
 bench: $(if $(PYTHON),,$(ENVS)/bench/installed)
 	PYTHONPATH=tests:$$PYTHONPATH $(or $(PYTHON),$(ENVS)/bench/bin/python) -m benchmarks $(PARTS)
+
+CASES := 20000
+fuzz:
+	PROPTEST_CASES=$(CASES) PROPTEST_RNG_SEED=$$(date +%s) cargo test -q --release -p vramlens -p vramlens-ledger
 
 schema:
 	UPDATE_SCHEMA=1 cargo test -q -p vramlens-protocol --all-features

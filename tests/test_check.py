@@ -112,3 +112,16 @@ def test_bad_usage_names_its_cause_and_changes_nothing(tmp_path, arguments, sett
     done = command("check", *arguments, cwd=tmp_path)
     assert (done.returncode, path.read_text()) == (2, LEAK)
     assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "limit"),
+    [("(" * 6000 + "x" + ")" * 6000, "nested over 5000 levels deep"), ("#" * (17 << 20), "over 16 MiB of code")],
+    ids=["deep", "long"],
+)
+def test_code_past_a_limit_is_refused_by_name(tmp_path, source, limit):
+    script(tmp_path, f"import torch\nfor x in xs:\n    ys.append(torch.nn.Linear(1, 1)(x))\n{source}\n")
+    done = command("check", cwd=tmp_path)
+    assert done.returncode == 2
+    assert "cannot check train.py: " in done.stderr
+    assert limit in done.stderr

@@ -40,7 +40,7 @@ def test_a_killed_program_is_reported_up_to_then(tmp_path):
     assert run(script(tmp_path, source), no_gpu(), status=128 + 9).line("x", "cpu")["allocated_bytes"] == 4 << 20
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
 def test_an_interrupted_program_still_gets_a_report(tmp_path, number):
     script(tmp_path, "import time\nprint(flush=True)\ntime.sleep(600)")
     line = [vramlens(), "run", "--format", "json", "--output", "out.json", "train.py"]
@@ -49,6 +49,11 @@ def test_an_interrupted_program_still_gets_a_report(tmp_path, number):
         (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
     assert process.returncode == 128 + number
     assert json.loads((tmp_path / "out.json").read_text())["format"] == 1
+
+
+def test_the_program_ignores_what_nohup_does(tmp_path):
+    script(tmp_path, "import signal; print(signal.getsignal(signal.SIGHUP) == signal.SIG_IGN)")
+    assert subprocess.check_output(["nohup", vramlens(), "run", "train.py"], cwd=tmp_path) == b"True\n"
 
 
 @pytest.mark.parametrize(

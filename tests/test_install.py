@@ -18,8 +18,8 @@ def test_the_wheel_depends_on_nothing():
 @pytest.mark.skipif(not (TESTS.parent / ".git").exists(), reason="needs a git checkout")
 def test_pip_installs_from_git_and_measures_another_environment(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
-    # The dependencies that are already built are shared.
-    env = {**os.environ, "CARGO_TARGET_DIR": str(TESTS.parent / "target")}
+    # Unoptimised, and with the dependencies that are already built, it takes a fraction of the time.
+    env = {**os.environ, "CARGO_TARGET_DIR": str(TESTS.parent / "target"), "SETUPTOOLS_RUST_CARGO_PROFILE": "dev"}
     subprocess.run([tmp_path / "env/bin/pip", "install", "-q", f"git+{TESTS.parent.as_uri()}"], env=env, check=True)
     script(tmp_path, "import torch, vramlens\nx = torch.empty(1 << 20)\nprint(vramlens.__file__)")
     line = [tmp_path / "env/bin/vramlens", "run", "--python", sys.executable, "--format", "json", "train.py"]

@@ -93,7 +93,9 @@ def test_outputs_draw_offline_and_keep_source_as_text(outputs, page):
     requests = []
     page.on("request", lambda request: requests.append(request.url))
     page.set_viewport_size({"width": 1100, "height": 1500})
-    page.set_content("<!doctype html>" + "<hr>".join(shown(outputs[name], "text/html") for name in ("leak", "annotated", "report")))
+    page.set_content(
+        "<!doctype html>" + "<hr>".join(shown(outputs[name], "text/html") for name in ("leak", "annotated", "report"))
+    )
     assert page.locator(".vramlens-timeline").count() == 2
     assert "kept['<img src=x>']" in page.locator(".finding").first.inner_text()
     assert "# <script>alert(1)</script>" in page.locator(".listing").first.inner_text()

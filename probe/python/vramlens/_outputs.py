@@ -62,11 +62,13 @@ class Outputs:
             return
         annotated, self._running = _has_cell_magic(self._running.raw_cell), None
         if annotated or self._shows_findings:
-            was_on, self._shows_findings = self._shows_findings, False
-            with reported("show findings, and has stopped trying; %reload_ext vramlens starts again"):
-                patience = ASKED_PATIENCE if annotated else UNASKED_PATIENCE
-                self._show("cell", patience, after=self._began, at_rest=True, annotated=annotated)
-                self._shows_findings = was_on
+            patience = ASKED_PATIENCE if annotated else UNASKED_PATIENCE
+            with reported("show findings, and has stopped trying until %reload_ext vramlens"):
+                try:
+                    self._show("cell", patience, after=self._began, at_rest=True, annotated=annotated)
+                except Exception:
+                    self._shows_findings = False
+                    raise
 
     def _start(self) -> Companion:
         if not (self._companion and self._companion.is_alive):

@@ -98,7 +98,10 @@ fn answer(question: Question, session: &mut Session, numbers: &HashMap<String, u
         Question::Entries => Ok(json!({"text": serde_json::to_string(&session.take_entry())? + "\n"})),
         Question::Report => {
             let processes = [process(session, numbers)?];
-            output(&report::build(&processes), &listings(&processes), &processes, None)
+            let mut listings = listings(&processes);
+            // `In[9]` before `In[10]`.
+            listings.sort_by_key(|listing| listing.name.0.len());
+            output(&report::build(&processes), &listings, &processes, None)
         }
         Question::Cell { annotated } => cell(process(session, numbers)?, annotated),
         Question::Verdict { no_leak, max_peak, floor } => {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::process::{Pid, Signal, kill_process};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGTSTP};
+use signal_hook::consts::{SIGINT, SIGTSTP};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 use vramlens_protocol::host;
@@ -24,6 +24,8 @@ use crate::recording::Recorder;
 const BEAT: Duration = Duration::from_millis(500);
 /// A shorter run gets no status line.
 const LONG_RUN: Duration = Duration::from_secs(3);
+/// Schedulers use the last two to ask for a checkpoint.
+const PASSED_ON: [Signal; 4] = [Signal::TERM, Signal::HUP, Signal::USR1, Signal::USR2];
 
 pub struct Supervisor<'a> {
     pub hub: &'a Hub,
@@ -35,17 +37,18 @@ pub struct Supervisor<'a> {
 impl Supervisor<'_> {
     pub fn run(mut self, mut command: Command) -> Result<ExitStatus> {
         let (listener, socket) = host::listen_unlisted()?;
-        let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGTSTP])?;
         let mut child = command.env("VRAMLENS_RUNNER", &socket).spawn()?;
+        // Only now, so that the program inherits what `nohup` ignores.
+        let mut signals = Signals::new([SIGINT, SIGTSTP].into_iter().chain(PASSED_ON.map(Signal::as_raw)))?;
         let (pid, signal_handle, hub) = (Pid::from_child(&child), signals.handle(), self.hub);
         let (status_line, probes) = (&Mutex::new(StatusLine::default()), &Mutex::new(Some(Vec::new())));
         let (while_running, beats) = mpsc::channel::<()>();
         thread::scope(|scope| {
-            // The terminal signals the program too. Either way it ends first, and the report follows.
+            // The terminal sends Ctrl-C to the program too. Either way it ends first, and the report follows.
             scope.spawn(move || {
                 for signal in signals.forever() {
-                    if signal == SIGTERM {
-                        let _ = kill_process(pid, Signal::TERM);
+                    if let Some(signal) = PASSED_ON.into_iter().find(|it| it.as_raw() == signal) {
+                        let _ = kill_process(pid, signal);
                     } else if signal == SIGTSTP {
                         let mut held = lock(status_line);
                         held.clear();

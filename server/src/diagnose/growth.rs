@@ -73,7 +73,7 @@ fn judge_at<'a>(case: &Case<'a>, sighted: &'a Sighted, depth: Option<u32>) -> Op
             && case.matters(growth.device)
             && growth.bytes >= FEWEST_BYTES
             // The latest iteration may be large, and the others have left only crumbs.
-            && growth.per_iteration.total() * growth.iterations >= FEWEST_BYTES / 2
+            && growth.per_iteration.total().saturating_mul(growth.iterations) >= FEWEST_BYTES / 2
     };
     let growths: Vec<_> = holder.growth.iter().filter(counts).collect();
     let is_emptied = |growth: &Growth| case.evidence.was_emptied(holder, growth.in_loop.site);

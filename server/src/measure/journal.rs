@@ -74,11 +74,11 @@ impl Session {
     /// Findings are up to date only after `diagnose`.
     pub fn restore(&mut self, entry: Entry) {
         self.hello = entry.hello.unwrap_or_else(|| self.hello.clone());
+        let times = entry.moments.iter().filter_map(|(_, moments)| moments.last()).map(|moment| moment.time);
+        self.latest_news.0 = times.max().unwrap_or(self.latest_news.0);
         for update in entry.updates {
             // Judged in turn, so that each finding has the time at which it was first made.
-            let has_censuses = !update.censuses.is_empty();
-            self.absorb(update);
-            if has_censuses {
+            if let (_, true) = self.absorb(update) {
                 self.diagnose();
             }
         }

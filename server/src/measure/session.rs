@@ -53,7 +53,7 @@ pub struct Session {
     /// When each finding was first made, and in which cell's run.
     first_made: BTreeMap<(Site, String), (u64, Option<SourceId>)>,
     /// The same for the latest census or position.
-    latest_news: (u64, Option<SourceId>),
+    pub(super) latest_news: (u64, Option<SourceId>),
     last_active: u64,
     probe: Option<UnixStream>,
 }

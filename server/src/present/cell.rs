@@ -16,7 +16,7 @@ pub fn figures(run: &CellRun, minimum: u64, is_estimated: bool) -> Option<(Strin
         Device::Cpu => " CPU".to_owned(),
         other => format!(" {other}"),
     };
-    let peak = (main.rise() > 0).then(|| format!(", peak {about}{}", size(main.rise()))).unwrap_or_default();
+    let peak = if main.rise() > 0 { format!(", peak {about}{}", size(main.rise())) } else { String::new() };
     let summary = format!("{about}{}{peak}{device}", signed(main.change()));
     let sentences = moved.iter().map(|levels| {
         let [first, last, highest, rise] = [levels.first, levels.last, levels.highest, levels.rise()].map(size);
