@@ -10,7 +10,7 @@ use vramlens_ledger::{Ledger, LineTable, StatementId};
 use vramlens_protocol::peaks::Maker;
 use vramlens_protocol::probe::Origin;
 
-use crate::frames::{CodeFacts, RawFrame};
+use crate::native::frames::{CodeFacts, RawFrame};
 use crate::phases::Part;
 
 pub struct Code {
@@ -33,7 +33,6 @@ impl Code {
 
 pub struct UserCode {
     pub id: u64,
-    pub is_function: bool,
     pub definition: Option<StatementId>,
     table: LineTable,
     statements: FxHashMap<i32, Option<StatementId>>,
@@ -61,6 +60,8 @@ pub struct Codes {
     module_files: FxHashMap<String, bool>,
     libraries: Vec<PathBuf>,
     next_id: u64,
+    /// The addresses of libraries' code that the journal has not been told of.
+    pub new_libraries: Vec<usize>,
 }
 
 impl Codes {
@@ -73,18 +74,22 @@ impl Codes {
             let facts = facts();
             let code =
                 Code { part: Part::of(&facts), user: self.user_code(ledger, &facts), makers: Default::default() };
+            self.new_libraries.extend(code.user.is_none().then_some(frame.code));
             self.known.insert(frame.code, code);
         }
         self.known.get_mut(&frame.code).expect("it has just been added")
     }
 
-    pub fn forget(&mut self, address: usize) {
-        self.known.remove(&address);
+    /// Returns whether it was known.
+    pub fn forget(&mut self, address: usize) -> bool {
+        self.new_libraries.retain(|&library| library != address);
+        self.known.remove(&address).is_some()
     }
 
-    pub fn address_of(&self, id: u64) -> Option<usize> {
+    pub fn with_id(&self, id: u64) -> Option<RawFrame> {
         let has_id = |code: &Code| code.user.as_ref().is_some_and(|user| user.id == id);
-        self.known.iter().find(|(_, code)| has_id(code)).map(|(&address, _)| address)
+        let (&code, _) = self.known.iter().find(|(_, code)| has_id(code))?;
+        Some(RawFrame { address: 0, code, offset: 0, bindings: 0 })
     }
 
     /// Whether a module's file is the user's. If so it is read, even if its code has not been seen running.
@@ -103,7 +108,6 @@ impl Codes {
         self.next_id += 1;
         Some(Box::new(UserCode {
             id: self.next_id,
-            is_function: facts.is_function,
             definition: table.statement(facts.first_line).filter(|_| facts.is_function),
             table,
             statements: FxHashMap::default(),

@@ -4,7 +4,9 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple};
 
-use crate::frames::{RawFrame, this_thread};
+use crate::journal;
+use crate::native::frames::RawFrame;
+use crate::page::Event;
 use crate::state;
 
 /// The ids that CPython leaves unassigned.
@@ -61,55 +63,50 @@ fn arm(code: &Bound<'_, PyAny>) {
     }
 }
 
-pub fn rearm(py: Python<'_>) {
-    let addresses = state::with(|probe| {
-        probe.ledger.take_rearms().into_iter().filter_map(|id| probe.codes.address_of(id)).collect::<Vec<_>>()
+/// For the calls that had begun before the probe was attached, which will not report their start.
+pub fn arm_running(py: Python<'_>) {
+    let running = state::with(|probe| {
+        let mut frames = probe.layout.map(|layout| layout.running_frames(py, probe.main_thread)).unwrap_or_default();
+        frames.retain(|frame| probe.user_code(frame).is_some());
+        frames
     });
-    // All are referenced before any Python code can run and free one.
-    let as_code = |code| RawFrame { address: 0, code, offset: 0 }.code_object(py);
-    addresses.into_iter().flatten().map(as_code).collect::<Vec<_>>().iter().for_each(arm);
+    running.into_iter().flatten().for_each(|frame| arm(&frame.code_object(py)));
 }
 
-fn keep_if(py: Python<'_>, wanted: Option<bool>) -> Option<Py<PyAny>> {
-    monitoring(py).filter(|_| wanted != Some(true)).map(|monitoring| monitoring.disable.clone_ref(py))
+pub fn rearm(py: Python<'_>) {
+    let codes = state::with(|probe| {
+        probe.ledger.take_rearms().into_iter().filter_map(|id| probe.codes.with_id(id)).collect::<Vec<_>>()
+    });
+    // All are referenced before any Python code can run and free one.
+    codes.into_iter().flatten().map(|code| code.code_object(py)).collect::<Vec<_>>().iter().for_each(arm);
+}
+
+fn keep_if(py: Python<'_>, is_wanted: bool) -> Option<Py<PyAny>> {
+    if is_wanted { None } else { monitoring(py).map(|monitoring| monitoring.disable.clone_ref(py)) }
 }
 
 #[pyfunction]
-fn on_start(code: &Bound<'_, PyAny>, offset: i32) -> Option<Py<PyAny>> {
-    let frame = RawFrame { address: this_thread(), code: code.as_ptr().expose_provenance(), offset };
-    if state::with(|probe| probe.user_code(&frame).is_some()) == Some(true) {
+fn on_start(code: &Bound<'_, PyAny>, _offset: &Bound<'_, PyAny>) -> Option<Py<PyAny>> {
+    if state::with(|probe| probe.user_code(&RawFrame::of_code(code)).is_some()) == Some(true) {
         arm(code);
     }
-    keep_if(code.py(), None)
+    keep_if(code.py(), false)
 }
 
 #[pyfunction]
 fn on_line(code: &Bound<'_, PyAny>, _line: &Bound<'_, PyAny>) -> Option<Py<PyAny>> {
-    let wanted = state::with(|probe| {
-        probe.sight_this_thread();
-        probe.ledger.line_event(&probe.seen)
-    });
-    keep_if(code.py(), wanted)
+    keep_if(code.py(), journal::note(Event::Line))
 }
 
 #[pyfunction]
 fn on_jump(code: &Bound<'_, PyAny>, from: i32, to: i32) -> Option<Py<PyAny>> {
-    let jump_back = |probe: &mut state::Probe| {
-        let frame = probe.sight_this_thread()?;
-        let code = probe.user_code(&frame)?;
-        let (origin, target) = (code.statement(&frame, from)?, code.statement(&frame, to)?);
-        // Some versions have already moved the frame to the target.
-        let top = probe.seen.frames.last_mut().filter(|top| top.address == frame.address)?;
-        (top.statement, top.offset) = (origin, from);
-        Some(probe.ledger.jump_back(&probe.seen, target, to))
-    };
-    keep_if(code.py(), (to <= from).then(|| state::with(jump_back)).flatten().flatten())
+    keep_if(code.py(), to <= from && journal::note(Event::JumpBack { from, to }))
 }
 
 /// For `gc.callbacks`.
 #[pyfunction]
 pub fn on_collection(phase: &str, _info: &Bound<'_, PyAny>) {
-    state::with(|probe| probe.ledger.collecting = phase == "start");
+    journal::note(Event::Collecting(phase == "start"));
 }
 
 /// Wraps the autograd engine's `run_backward`, so that its threads' allocations go to the line that waits for them.
@@ -125,15 +122,9 @@ impl RunBackward {
 
     #[pyo3(signature = (*args, **kwargs))]
     fn __call__(&self, args: &Bound<'_, PyTuple>, kwargs: Option<&Bound<'_, PyDict>>) -> PyResult<Py<PyAny>> {
-        state::with(|probe| {
-            probe.sight_this_thread();
-            probe.ledger.enter_backward(&probe.seen);
-        });
+        journal::note(Event::EnterBackward);
         let outcome = self.0.call(args.py(), args, kwargs);
-        state::with(|probe| {
-            probe.sight_this_thread();
-            probe.ledger.leave_backward(&probe.seen);
-        });
+        journal::note(Event::LeaveBackward);
         outcome
     }
 }

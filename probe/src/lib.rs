@@ -2,17 +2,22 @@
 //!
 //! The probe measures and never judges. It does not block the program, raise into it, or keep a tensor alive.
 
+#![deny(unsafe_code)]
+
 mod census;
 mod clock;
 mod codes;
 mod events;
-mod frames;
-mod hooks;
+mod journal;
 mod listing;
+#[allow(unsafe_code)]
+mod native;
 mod oom;
+mod page;
 mod phases;
 mod publish;
-mod slots;
+mod replay;
+mod sight;
 mod state;
 mod ticker;
 mod torch;
@@ -25,7 +30,9 @@ use pyo3::types::PyDict;
 use vramlens_protocol::probe::{Device, Origin, SourceId};
 
 use crate::codes::Codes;
-use crate::frames::Layout;
+use crate::journal::Journal;
+use crate::native::layout::Layout;
+use crate::native::{frames, hooks, slots};
 use crate::publish::Publisher;
 use crate::state::lock;
 use crate::ticker::Ticker;
@@ -75,7 +82,7 @@ fn stop(py: Python<'_>) -> PyResult<()> {
 #[pyfunction]
 fn hook_torch(version: String) {
     let has_layout = state::with(|probe| probe.layout.is_some()) == Some(true);
-    let hook_cuda = || if slots::is_loaded(hooks::CUDA_LIBRARY) { hooks::hook_cuda() } else { Ok(()) };
+    let hook_cuda = || if slots::is_loaded(slots::CUDA_LIBRARY) { hooks::hook_cuda() } else { Ok(()) };
     let failure = has_layout.then(|| hook_cuda().and_then(|()| hooks::hook_cpu()).err()).flatten();
     state::with(|probe| {
         let status = &mut probe.ledger.status;
@@ -115,6 +122,7 @@ fn announce(py: Python<'_>) {
 #[pyfunction]
 fn begin_script(py: Python<'_>) {
     state::with(|probe| probe.ledger.status.running = true);
+    events::arm_running(py);
     announce(py);
 }
 
@@ -122,6 +130,8 @@ fn begin_script(py: Python<'_>) {
 fn begin_cell(py: Python<'_>, id: Option<String>, text: &str, number: Option<u64>) -> Option<SourceId> {
     let source = state::with(|probe| {
         probe.main_thread = frames::this_thread();
+        probe.levels.clear();
+        journal::with(Journal::forget_stacks);
         probe.ledger.begin_cell(id, text, number)
     });
     announce(py);
@@ -167,6 +177,8 @@ fn sampled_because() -> Option<String> {
 
 #[pymodule]
 mod _probe {
+    #[pymodule_export]
+    use super::census::allowance::take_pauses;
     #[pymodule_export]
     use super::events::{RunBackward, on_collection};
     #[pymodule_export]

@@ -7,15 +7,16 @@ use vramlens_protocol::census::{Failure, Room};
 use vramlens_protocol::probe::Device;
 
 use crate::census::{self, Reason};
+use crate::native::objects::{imported, takes_arguments, without_collection};
+use crate::state;
 use crate::state::failure::contained;
-use crate::{state, torch};
 
 /// Has PyTorch call `on_failure` from now on. It starts CUDA, so it is queued for when the program does.
 #[pyfunction]
 pub fn observe_failures(py: Python<'_>) {
     static IS_ATTACHED: AtomicBool = AtomicBool::new(false);
     let attach = || {
-        let native = torch::imported(py, "torch._C")?;
+        let native = imported(py, "torch._C")?.filter(|native| !loses_observers(native));
         let observer = wrap_pyfunction!(on_failure, py)?;
         native.map(|native| native.call_method1("_cuda_attach_out_of_memory_observer", (observer,))).transpose()
     };
@@ -24,11 +25,19 @@ pub fn observe_failures(py: Python<'_>) {
     let _: Option<PyResult<_>> = is_first.then(attach);
 }
 
+/// PyTorch 2.2 moves an observer to the first GPU and leaves the others an empty one, which then replaces their
+/// `OutOfMemoryError`. Its next versions are not known to be better.
+fn loses_observers(native: &Bound<'_, PyAny>) -> bool {
+    let version = state::with(|probe| probe.ledger.status.torch.clone()).flatten().unwrap_or_default();
+    ["2.2.", "2.3.", "2.4."].iter().any(|series| version.starts_with(series))
+        && native.call_method0("_cuda_getDeviceCount").and_then(|count| count.gt(1)).unwrap_or(true)
+}
+
 /// Called with the GIL, and with the allocator unlocked. An error here would replace the user's.
 #[pyfunction]
 fn on_failure(py: Python<'_>, index: u8, request: u64, limit: u64, free: u64) {
     let Some(mut failure) = note(Device::Cuda(index), request) else { return };
-    let cache = contained(|| torch::without_collection(py, || cache(py, index).ok())).flatten().unwrap_or_default();
+    let cache = contained(|| without_collection(py, || cache(py, index).ok())).flatten().unwrap_or_default();
     failure.room = Some(Room { limit, free, ..cache });
     census::take(py, Some(Reason::Failure(failure)), None);
 }
@@ -36,7 +45,9 @@ fn on_failure(py: Python<'_>, index: u8, request: u64, limit: u64, free: u64) {
 /// Needs no GIL.
 pub fn note(device: Device, request: u64) -> Option<Failure> {
     state::with(|probe| {
-        probe.sight_this_thread();
+        let mut frames = Vec::new();
+        let thread = probe.layout.map_or(0, |layout| layout.read_own_frames(&mut frames, |_| true));
+        probe.sight_now(thread, frames);
         probe.trace_maker();
         probe.ledger.fail(&probe.seen, device, request)
     })
@@ -44,7 +55,7 @@ pub fn note(device: Device, request: u64) -> Option<Failure> {
 
 fn cache(py: Python<'_>, index: u8) -> PyResult<Room> {
     let mut room = Room::default();
-    let Some(native) = torch::imported(py, "torch._C")? else { return Ok(room) };
+    let Some(native) = imported(py, "torch._C")? else { return Ok(room) };
     // Later versions want to be told that no one memory pool is meant.
     let snapshot = native.getattr("_cuda_memorySnapshot")?;
     let snapshot = if takes_arguments(&snapshot) { snapshot.call1((py.None(),))? } else { snapshot.call0()? };
@@ -63,11 +74,4 @@ fn cache(py: Python<'_>, index: u8) -> PyResult<Room> {
         }
     }
     Ok(room)
-}
-
-/// Trying a call would tell too, but wording its error swallows a pending Ctrl-C.
-fn takes_arguments(function: &Bound<'_, PyAny>) -> bool {
-    let Ok(function) = function.cast::<pyo3::types::PyCFunction>() else { return true };
-    // SAFETY: it is a function written in C, and the GIL is held.
-    unsafe { pyo3::ffi::PyCFunction_GetFlags(function.as_ptr()) & pyo3::ffi::METH_NOARGS == 0 }
 }

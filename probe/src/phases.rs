@@ -2,7 +2,7 @@
 
 use vramlens_protocol::peaks::Phase;
 
-use crate::frames::CodeFacts;
+use crate::native::frames::CodeFacts;
 
 /// What a function says about the work done beneath it.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +46,7 @@ impl Part {
 }
 
 /// Reads a stack from the outside in.
+#[derive(Clone, Copy)]
 pub struct Reading {
     pub phase: Phase,
     pub inside_model: bool,

@@ -3,7 +3,6 @@
 mod door;
 mod peer;
 mod runner;
-mod unforked;
 
 use std::io;
 use std::path::Path;

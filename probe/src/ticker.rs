@@ -1,13 +1,12 @@
 //! A background thread that does one thing again and again.
 
 use std::io;
-use std::mem::MaybeUninit;
-use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use crate::native::signals::without_signals;
 use crate::state::failure::contained;
 
 pub struct Ticker {
@@ -39,18 +38,5 @@ impl Ticker {
         self.stopped.store(true, Ordering::Relaxed);
         self.wake();
         let _ = self.thread.join();
-    }
-}
-
-/// A thread inherits the mask. Otherwise it would be given a signal that the program has blocked, and die of it.
-fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is filled by one call before the next reads it.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
-        let spawned = spawn();
-        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
-        spawned
     }
 }

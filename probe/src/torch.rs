@@ -1,35 +1,11 @@
 //! Asks PyTorch's CUDA allocator for what its events leave out, without ever importing it or starting CUDA.
 
-use std::ffi::{c_int, c_void};
-
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 use vramlens_protocol::probe::Device;
 
-use crate::{hooks, slots, state};
-
-/// A module, if the program has imported it.
-pub fn imported<'py>(py: Python<'py>, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
-    // SAFETY: it returns a borrowed reference to `sys.modules`.
-    let modules = unsafe { Bound::from_borrowed_ptr(py, pyo3::ffi::PyImport_GetModuleDict()) };
-    modules.cast::<PyDict>()?.get_item(name)
-}
-
-/// Holds off the garbage collector, which would run the user's finalizers at a moment of the probe's choosing.
-pub fn without_collection<T>(_holds_gil: Python<'_>, work: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            if self.0 {
-                // SAFETY: the GIL is held.
-                unsafe { pyo3::ffi::PyGC_Enable() };
-            }
-        }
-    }
-    // SAFETY: the GIL is held.
-    let _restore = Restore(unsafe { pyo3::ffi::PyGC_Disable() } != 0);
-    work()
-}
+use crate::native::objects::imported;
+use crate::native::slots;
+use crate::state;
 
 /// `torch._C`, once the program has initialised CUDA.
 fn with_cuda(py: Python<'_>) -> PyResult<Option<Bound<'_, PyAny>>> {
@@ -75,27 +51,9 @@ pub fn refresh_totals(py: Python<'_>) -> PyResult<()> {
             !probe.ledger.uuids.contains_key(&device)
         });
         if is_new == Some(true) {
-            let uuid = uuid(index);
+            let uuid = slots::uuid(index);
             state::with(|probe| probe.ledger.uuids.insert(device, uuid));
         }
     }
     Ok(())
-}
-
-/// From the CUDA runtime, because older PyTorch does not pass it on.
-fn uuid(index: u8) -> Option<String> {
-    /// Room for any version's `cudaDeviceProp`, all of which begin like this.
-    #[repr(C, align(16))]
-    struct Properties {
-        name: [u8; 256],
-        uuid: [u8; 16],
-        rest: [u8; 4096],
-    }
-    type GetProperties = unsafe extern "C" fn(*mut Properties, c_int) -> c_int;
-    let function = slots::resolve(hooks::CUDA_LIBRARY, c"cudaGetDeviceProperties")?;
-    let mut properties = Properties { name: [0; 256], uuid: [0; 16], rest: [0; 4096] };
-    // SAFETY: that is the function's signature, and the buffer is larger than what it writes.
-    let error = unsafe { std::mem::transmute::<*mut c_void, GetProperties>(function)(&mut properties, index.into()) };
-    let hex = format!("{:032x}", u128::from_be_bytes(properties.uuid));
-    (error == 0).then(|| format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]))
 }

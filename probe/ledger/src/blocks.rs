@@ -73,7 +73,6 @@ impl Ledger {
         }
         activations.last_mut().into_iter().for_each(|top| top.note_work(&mut self.book));
         let (stack, lap) = activations.last().map_or((EMPTY, None), |top| (top.stack, top.lap().cloned()));
-        let in_loop = lap.as_ref().is_some_and(|lap| lap.pass.repeats != Repeats::Cell);
         if size >= MIDDLING_BLOCK && self.matters(device) {
             let of_stack = &mut self.book.stacks.all[stack];
             lap.iter().for_each(|lap| of_stack.swelling.note(lap, of_stack.live_bytes));
@@ -85,9 +84,14 @@ impl Ledger {
             self.second_thoughts.note_allocation(&block, self.operation(thread, seen), self.book.revision);
         }
         self.totals.at(device).rise(size, stack);
-        self.insert(address, block);
+        let matters = self.matters(device);
+        let of_stack = self.book.stacks.add(stack, size);
+        if let Some(lap) = block.lap.as_ref().filter(|lap| matters && lap.pass.repeats != Repeats::Cell) {
+            self.is_alarmed |= of_stack.raises_alarm(lap, size);
+        }
+        self.blocks.insert(address, block);
         self.book.events += 1;
-        self.is_census_due || in_loop && self.matters(device) && self.book.stacks.all[stack].has_grown()
+        self.is_census_due || self.is_alarmed
     }
 
     fn note_climb(&mut self, thread: ThreadId, seen: &Sighting, device: Device, size: u64) {
@@ -112,16 +116,11 @@ impl Ledger {
                 (self.book.events, 0, Phase::Other, None, Sought::Never, None);
             let thread = ThreadId::MAX;
             self.totals.at(device).rebase(size);
-            self.insert(address, Block { size, device, stack: EMPTY, thread, event, steps, phase, maker, sought, lap });
+            self.book.stacks.add(EMPTY, size);
+            self.blocks
+                .insert(address, Block { size, device, stack: EMPTY, thread, event, steps, phase, maker, sought, lap });
             self.book.events += 1;
         }
-    }
-
-    fn insert(&mut self, address: usize, block: Block) {
-        let stack = &mut self.book.stacks.all[block.stack];
-        stack.live_bytes += block.size;
-        stack.live_blocks += 1;
-        self.blocks.insert(address, block);
     }
 
     pub fn free(&mut self, seen: &Sighting, address: usize) {

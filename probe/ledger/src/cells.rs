@@ -44,6 +44,10 @@ impl Ledger {
         source
     }
 
+    pub fn is_in_cell(&self) -> bool {
+        self.cell.is_some()
+    }
+
     /// The statement whose value became `Out[number]`.
     pub fn displayed_at(&self, number: u64) -> Option<Site> {
         self.book.sources.last_statement(*self.numbered_cells.get(&number)?)

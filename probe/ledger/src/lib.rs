@@ -89,6 +89,8 @@ pub struct Ledger {
     numbered_cells: BTreeMap<u64, SourceId>,
     floor: Floor,
     is_census_due: bool,
+    /// Whether a stack has grown since the program was last at a point where a census could be taken.
+    is_alarmed: bool,
     second_thoughts: SecondThoughts,
     positions: Positions,
     censuses: Censuses,
@@ -167,6 +169,10 @@ impl Ledger {
         std::mem::take(&mut self.pace.to_rearm)
     }
 
+    pub fn has_rearms(&self) -> bool {
+        !self.pace.to_rearm.is_empty()
+    }
+
     pub fn enter_backward(&mut self, seen: &Sighting) {
         let thread = self.follow(seen, false);
         self.book.work.backwards += 1;
@@ -191,8 +197,22 @@ impl Ledger {
         if !self.in_backward.iter().any(|(thread, _)| *thread == seen.thread) {
             self.tracks.entry(seen.thread).or_default().advance(&mut self.book, 0, &seen.frames, false);
         }
+        self.add_position(seen.thread, now());
+    }
+
+    /// The same at the latest event, which `seen` is of. Returns false if that was not the main thread's work.
+    pub fn mark_position_of_event(&mut self, seen: &Sighting, main_thread: ThreadId, time: u64) -> bool {
+        let is_mains = self.owner(seen).0 == main_thread;
+        if is_mains {
+            self.follow(seen, false);
+            self.add_position(main_thread, time);
+        }
+        is_mains
+    }
+
+    fn add_position(&mut self, thread: ThreadId, time: u64) {
         let mut stack = Vec::new();
-        for active in self.tracks.get(&seen.thread).into_iter().flat_map(|track| &track.activations) {
+        for active in self.tracks.get(&thread).into_iter().flat_map(|track| &track.activations) {
             let statement = active.frame.statement;
             let may_have_repeated = self.pace.is_muted(statement);
             if !may_have_repeated {
@@ -201,7 +221,7 @@ impl Ledger {
             let execution = if may_have_repeated { self.book.serial() } else { active.execution.serial };
             stack.push(Executing { site: self.book.sources.statement(statement).site, execution });
         }
-        let position = Position { time: now(), cell: self.cell, stack, held: self.held(), swings: self.take_swings() };
+        let position = Position { time, cell: self.cell, stack, held: self.held(), swings: self.take_swings() };
         self.positions.push(self.book.revision, self.book.run, position);
     }
 }

@@ -34,6 +34,7 @@ pub struct Sources {
     /// Each with the revision at which it last changed.
     sources: Vec<(Source, u64)>,
     statements: Vec<Statement>,
+    last_lines: FxHashMap<SourceId, u32>,
     tables: FxHashMap<(SourceId, usize), LineTable>,
 }
 
@@ -68,7 +69,7 @@ impl Sources {
     }
 
     pub fn last_statement(&self, source: SourceId) -> Option<Site> {
-        self.statements.iter().map(|statement| statement.site).filter(|site| site.source == source).max()
+        self.last_lines.get(&source).map(|&line| Site { source, line })
     }
 
     /// The line table of `compiled`, which was made from the source's lines after the first `skipped`.
@@ -85,8 +86,10 @@ impl Sources {
         for (index, found) in scanned.iter().enumerate() {
             let id = self.statements.len();
             while open.pop_if(|(indent, _)| *indent >= found.indent).is_some() {}
+            let line = (skipped + typed_line[found.first_line] + 1) as u32;
+            self.last_lines.entry(source).and_modify(|last| *last = line.max(*last)).or_insert(line);
             self.statements.push(Statement {
-                site: Site { source, line: (skipped + typed_line[found.first_line] + 1) as u32 },
+                site: Site { source, line },
                 kind: found.kind,
                 has_comprehension: found.has_comprehension,
                 outer_loop: open.last().and_then(|(_, in_loop)| *in_loop),

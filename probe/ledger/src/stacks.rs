@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::laps::Lap;
 use crate::sources::StatementId;
 use crate::swelling::Swelling;
 
@@ -23,20 +24,35 @@ pub struct Stack {
     pub swelling: Swelling,
     /// The level that a census has already explained.
     explained_bytes: u64,
+    /// The levels that have raised an alarm, at any moment and as an iteration began. What is gone again before a
+    /// census can see it, such as an operation's temporaries, must not raise one in every step.
+    alarming_peak: u64,
+    alarming_floor: u64,
+    lap: (u64, u64),
 }
 
 impl Stack {
-    pub fn has_grown(&self) -> bool {
-        self.is_above(self.explained_bytes / 4 * 5)
+    /// Whether it has grown enough for a census, by the block of `size` just allocated in `lap`.
+    pub fn raises_alarm(&mut self, lap: &Lap, size: u64) -> bool {
+        let floor = if std::mem::replace(&mut self.lap, lap.id()) == lap.id() { 0 } else { self.live_bytes - size };
+        let has_grown = |bytes, from: u64| self.is_above(bytes, from.max(self.explained_bytes) / 4 * 5);
+        let (at_peak, at_floor) =
+            (has_grown(self.live_bytes, self.alarming_peak), has_grown(floor, self.alarming_floor));
+        if at_peak {
+            self.alarming_peak = self.live_bytes;
+        }
+        if at_floor {
+            self.alarming_floor = floor;
+        }
+        at_peak || at_floor
     }
 
     pub fn has_unexplained(&self) -> bool {
-        self.is_above(self.explained_bytes)
+        self.is_above(self.live_bytes, self.explained_bytes)
     }
 
-    fn is_above(&self, bytes: u64) -> bool {
-        (self.live_blocks >= GROWTH_BLOCKS || self.swelling.steady_range().is_some())
-            && self.live_bytes > bytes.max(GROWTH_BYTES)
+    fn is_above(&self, bytes: u64, level: u64) -> bool {
+        bytes > level.max(GROWTH_BYTES) && (self.live_blocks >= GROWTH_BLOCKS || self.swelling.steady_range().is_some())
     }
 }
 
@@ -64,6 +80,12 @@ impl Stacks {
         })
     }
 
+    pub fn add(&mut self, stack: StackId, size: u64) -> &mut Stack {
+        let stack = &mut self.all[stack];
+        (stack.live_bytes, stack.live_blocks) = (stack.live_bytes + size, stack.live_blocks + 1);
+        stack
+    }
+
     pub fn mark_explained(&mut self) {
         for stack in &mut self.all {
             stack.explained_bytes = stack.explained_bytes.max(stack.live_bytes);
@@ -74,6 +96,7 @@ impl Stacks {
     pub fn forget_highs(&mut self) {
         for stack in &mut self.all {
             stack.explained_bytes = stack.explained_bytes.min(stack.live_bytes);
+            (stack.alarming_peak, stack.alarming_floor) = (0, 0);
         }
     }
 }

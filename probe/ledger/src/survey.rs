@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use vramlens_protocol::census::{Census, Growth, Holding, Kept, Link, Role};
 use vramlens_protocol::host::now;
 use vramlens_protocol::peaks::Phase;
@@ -17,6 +17,8 @@ use crate::{Ledger, Reached};
 const MOST_ALLOCATING_LINES: usize = 5;
 /// Less than this is not worth a census of its own, nor a search of the whole heap.
 const NOTABLE_BYTES: u64 = 8 << 20;
+/// More of one stack's blocks than a step's own variables and graphs hold.
+const MANY_BLOCKS: usize = 256;
 /// Memory that outlasts this many calls of a model and backward passes belongs to no one step.
 const LASTING_STEPS: usize = 6;
 
@@ -39,9 +41,12 @@ impl Floor {
 }
 
 impl Ledger {
-    /// Whether some stack has more alive than the last census explained, or a census is due for another reason.
-    pub fn has_growth(&self) -> bool {
-        self.is_census_due || self.book.stacks.all[1..].iter().any(|stack| stack.has_unexplained())
+    /// At a safe point: whether some stack has more alive than the last census explained, or a census is due for
+    /// another reason. An alarm outlasts a backward pass, which hides too much.
+    pub fn answer_alarm(&mut self) -> bool {
+        self.is_alarmed &= self.is_in_backward();
+        let has_grown = || self.book.stacks.all[1..].iter().any(|stack| stack.has_unexplained());
+        !self.is_in_backward() && (self.is_census_due || has_grown())
     }
 
     /// The bytes in the tensors that matter: those on GPUs if there are any.
@@ -50,7 +55,7 @@ impl Ledger {
     }
 
     /// Beside a GPU, host memory is where results are meant to go.
-    pub(crate) fn matters(&self, device: Device) -> bool {
+    pub fn matters(&self, device: Device) -> bool {
         device != Device::Cpu || self.totals.0.iter().all(|(known, _)| *known == Device::Cpu)
     }
 
@@ -61,8 +66,21 @@ impl Ledger {
     }
 
     /// The blocks that matter and are not among those `found`.
-    pub fn strays(&self, found: &FxHashSet<usize>) -> Reached {
-        self.blocks().filter(|(address, ..)| !found.contains(address)).map(|(address, ..)| (address, 0)).collect()
+    pub fn strays(&self, found: &Reached) -> Reached {
+        self.blocks().filter(|(address, ..)| !found.contains_key(address)).map(|(address, ..)| (address, 0)).collect()
+    }
+
+    /// The same for a walk that was cut short. Where it has `glimpsed` one block of a stack in a container that it
+    /// left unopened, or found many, the others are probably there too.
+    pub fn strangers(&self, found: &Reached, glimpsed: &[usize]) -> Reached {
+        let stack_of = |address| Some(self.blocks.get(address)?.stack);
+        let mut known = vec![0; self.book.stacks.all.len()];
+        found.keys().filter_map(stack_of).for_each(|stack| known[stack] += 1);
+        glimpsed.iter().filter_map(stack_of).for_each(|stack| known[stack] = MANY_BLOCKS);
+        let blocks = self.blocks.iter().filter(|(address, block)| {
+            known[block.stack] < MANY_BLOCKS && self.matters(block.device) && !found.contains_key(address)
+        });
+        blocks.map(|(&address, _)| (address, 0)).collect()
     }
 
     /// Whether enough of these blocks have lasted. What a search has found is looked at again only at rest.

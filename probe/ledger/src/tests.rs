@@ -1,4 +1,4 @@
-//! The ledger as the probe drives it, on a script of three statements.
+//! The ledger as the probe drives it, on a short script.
 
 use vramlens_protocol::peaks::{Maker, Swing};
 use vramlens_protocol::probe::{Device, Origin, Site};
@@ -8,7 +8,7 @@ use crate::{Frame, Ledger, Sighting};
 const GPU: Device = Device::Cuda(0);
 
 fn script() -> Ledger {
-    let (mut ledger, text) = (Ledger::new(), "a = f()\nb = g()\nc = h()\n");
+    let (mut ledger, text) = (Ledger::new(), "a = f()\nb = g()\nc = h()\nfor _ in d:\n    e()\n");
     let source = ledger.add_source(Origin::File("script.py".to_owned()), text);
     ledger.line_table(source, 0, text);
     ledger
@@ -62,4 +62,26 @@ fn only_a_lines_largest_block_is_traced_and_both_ends_are_kept() {
     assert_eq!(ledger.outdone_by(&at(1), GPU, 2 << 20), [1]);
     let beneath = ledger.changes(0).lines[0].beneath.clone().unwrap();
     assert_eq!(Vec::from_iter(beneath.iter().map(|frame| frame.line)), [1, 2, 3, 4, 8, 9, 10, 11]);
+}
+
+/// Which of 100 iterations raise an alarm, if each has 1000 blocks at once and keeps `kept` of them.
+fn alarms(kept: usize) -> Vec<usize> {
+    let mut ledger = script();
+    let mut is_alarming = |&iteration: &usize| {
+        let blocks = iteration * 1000..(iteration + 1) * 1000;
+        ledger.line_event(&at(4));
+        let alarms = blocks.clone().filter(|&address| ledger.allocate(&at(5), GPU, address, 1 << 20)).count();
+        blocks.skip(kept).for_each(|address| ledger.free(&at(5), address));
+        ledger.answer_alarm();
+        alarms > 0
+    };
+    (0..100).filter(&mut is_alarming).collect()
+}
+
+#[test]
+fn temporaries_raise_an_alarm_once_and_do_not_hide_what_lasts() {
+    assert_eq!(alarms(0), [0]);
+    let alarms = alarms(1);
+    assert!(alarms.len() < 15 && alarms[1] <= 6 && alarms[alarms.len() - 1] >= 80, "{alarms:?}");
+    assert!(alarms[1..].windows(2).all(|pair| pair[1] <= pair[0] * 5 / 4 + 1), "{alarms:?}");
 }

@@ -50,6 +50,14 @@ impl Ledger {
         (totals.allocated, totals.peak) = (allocated, totals.peak.max(peak));
     }
 
+    /// Whether each event brings all that a position needs: not with a second GPU, or one that has yet to be named.
+    pub fn events_tell_all(&self) -> bool {
+        let mut gpus = self.totals.0.iter().filter(|(device, _)| *device != Device::Cpu);
+        self.status.sampled_because.is_none()
+            && gpus.next().is_none_or(|(device, _)| self.uuids.contains_key(device))
+            && gpus.next().is_none()
+    }
+
     pub(crate) fn held(&self) -> Vec<Held> {
         let gpus = self.totals.0.iter().filter(|(device, _)| *device != Device::Cpu);
         gpus.map(|&(device, Totals { allocated, reserved, .. })| Held { device, allocated, reserved }).collect()

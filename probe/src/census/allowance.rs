@@ -1,8 +1,12 @@
 //! Rations the time that censuses take from a running program.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use pyo3::prelude::*;
 use vramlens_protocol::host::{microseconds, now};
+
+use crate::state::lock;
 
 /// One part in this many of the time is allowed, after a first burst.
 const TIME_SHARE: u64 = 200;
@@ -31,4 +35,27 @@ impl Allowance {
 /// Microseconds of this thread's own work, so that a busy machine gets the same findings as an idle one.
 pub fn time_worked() -> u64 {
     microseconds(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+static PAUSES: Mutex<Pauses> = Mutex::new(NONE);
+const NONE: Pauses = Pauses { count: 0, longest: 0, total: 0 };
+
+/// The censuses of this process, in microseconds of work.
+#[derive(Clone, Copy, IntoPyObject)]
+pub struct Pauses {
+    count: u64,
+    longest: u64,
+    total: u64,
+}
+
+pub fn note_pause(microseconds: u64) {
+    let mut pauses = lock(&PAUSES);
+    let Pauses { count, longest, total } = *pauses;
+    *pauses = Pauses { count: count + 1, longest: longest.max(microseconds), total: total + microseconds };
+}
+
+/// For the benchmarks. Counting starts again after each call.
+#[pyfunction]
+pub fn take_pauses() -> Pauses {
+    std::mem::replace(&mut lock(&PAUSES), NONE)
 }

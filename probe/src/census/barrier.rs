@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::Object;
-use crate::torch::imported;
+use crate::native::objects::imported;
 
 pub struct CallBarrier<'py>(Object<'py>);
 

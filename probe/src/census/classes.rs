@@ -1,6 +1,5 @@
 //! Sorts objects by how the census treats them, from their types alone.
 
-use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyType};
 use rustc_hash::FxHashMap;
@@ -8,7 +7,7 @@ use vramlens_protocol::census::Link;
 
 use super::Object;
 use super::members::is_a;
-use crate::torch::imported;
+use crate::native::objects::{can_refer, imported};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Class {
@@ -109,10 +108,8 @@ impl<'py> Classes<'py> {
 
     pub fn of(&mut self, object: &Object<'py>) -> Class {
         *self.by_type.entry(object.get_type_ptr().addr()).or_insert_with(|| {
-            // SAFETY: the type of a live object is alive.
-            let refers = unsafe { ffi::PyType_GetFlags(object.get_type_ptr()) } & ffi::Py_TPFLAGS_HAVE_GC != 0;
             let known = self.known.iter().find(|(base, _)| is_a(object, base));
-            known.map_or(if refers { Class::Other } else { Class::Leaf }, |(_, class)| *class)
+            known.map_or(if can_refer(object) { Class::Other } else { Class::Leaf }, |(_, class)| *class)
         })
     }
 

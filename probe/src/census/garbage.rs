@@ -15,7 +15,7 @@ use super::classes::Class;
 use super::heap::{Heap, Root, Tier};
 use super::members::{for_each_referent, reference_count};
 use super::names;
-use crate::torch::imported;
+use crate::native::objects::imported;
 
 /// With more young objects than this, the collector has been switched off.
 const MOST_YOUNG: usize = 50_000;

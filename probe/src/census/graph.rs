@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString, PyTuple, PyType};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use vramlens_ledger::Reached;
 use vramlens_protocol::census::Role;
 
@@ -13,8 +14,11 @@ use super::allowance::time_worked;
 use super::barrier::CallBarrier;
 use super::classes::Class;
 use super::heap::{Heap, NodeId};
-use super::members::{class_members, instance_dict};
+use super::members::{class_members, instance_dict, is_a};
 use super::tensors::{Facts, Tensors};
+
+/// Only a program that keeps the graphs of many steps needs more than a little of this.
+const GRAPH_MICROSECONDS: u64 = 250_000;
 
 struct Node<'py> {
     /// Kept so that its address stays its own.
@@ -27,7 +31,9 @@ pub struct Graphs<'a, 'py> {
     pub tensors: &'a Tensors<'py>,
     /// Whether graphs must be left alone.
     pub is_blind: bool,
+    /// Moved on by the time spent in graphs, while that lasts.
     pub deadline: u64,
+    graph_time_left: u64,
     facts: FxHashMap<NodeId, Facts<'py>>,
     roles: FxHashMap<usize, Role>,
     nodes: FxHashMap<usize, Node<'py>>,
@@ -35,21 +41,37 @@ pub struct Graphs<'a, 'py> {
     saved_names: FxHashMap<usize, Rc<[Bound<'py, PyString>]>>,
     /// Whether saved tensors can be read without unpacking them, as from PyTorch 2.10.
     has_raw_data: bool,
+    /// The base class of custom functions' nodes. Asking any other node for its attributes raises, which is slow.
+    custom_node: Option<Bound<'py, PyType>>,
     /// For each class of node, the unpackings that have failed in a row. Each failure costs a millisecond.
     refusals: FxHashMap<usize, u32>,
 }
 
 impl<'a, 'py> Graphs<'a, 'py> {
     pub fn new(tensors: &'a Tensors<'py>, is_blind: bool, deadline: u64) -> Self {
-        let raw_data = ["_C", "_autograd", "SavedTensor", "data"]
-            .iter()
-            .try_fold(tensors.torch.clone(), |on, name| on.getattr(*name));
+        let member = |path: &[&str]| path.iter().try_fold(tensors.torch.clone(), |on, name| on.getattr(*name)).ok();
+        let custom_node = member(&["_C", "_FunctionBase"]).and_then(|class| class.cast_into().ok());
+        let raw_data = member(&["_C", "_autograd", "SavedTensor", "data"]);
         let (facts, roles, nodes, saved_names, refusals) = Default::default();
-        Self { tensors, is_blind, deadline, facts, roles, nodes, saved_names, has_raw_data: raw_data.is_ok(), refusals }
+        let (has_raw_data, graph_time_left) = (raw_data.is_some(), GRAPH_MICROSECONDS);
+        Self {
+            tensors,
+            is_blind,
+            deadline,
+            graph_time_left,
+            facts,
+            roles,
+            nodes,
+            saved_names,
+            has_raw_data,
+            custom_node,
+            refusals,
+        }
     }
 
     /// Reads the tensors that the walk has found since the last time.
     pub fn note(&mut self, heap: &Heap<'py>) {
+        self.facts.reserve(heap.tensors.len() - self.facts.len());
         for &id in &heap.tensors[self.facts.len()..] {
             let facts = self.tensors.facts(&heap.nodes[id].object);
             self.note_roles(&facts, heap.nodes[id].class == Class::Parameter);
@@ -83,9 +105,8 @@ impl<'a, 'py> Graphs<'a, 'py> {
 
     /// All the blocks that these tensors keep alive; `None` once the time is up.
     pub fn reach(&mut self, tensors: &[NodeId]) -> Option<Reached> {
-        self.in_time()?;
-        self.refusals.clear();
-        let (mut reached, mut pending) = (Reached::default(), Vec::new());
+        (time_worked() < self.deadline).then_some(())?;
+        let (mut reached, mut pending) = (Reached::with_capacity_and_hasher(tensors.len(), FxBuildHasher), Vec::new());
         for facts in tensors.iter().map(|&tensor| self.facts(tensor)) {
             for (address, used) in facts.address.map(|address| (address, facts.used)).into_iter().chain(facts.grad) {
                 let total = reached.entry(address).or_default();
@@ -95,6 +116,18 @@ impl<'a, 'py> Graphs<'a, 'py> {
                 [&facts.grad_fn, &facts.grads_grad_fn].into_iter().flatten().filter(|_| !self.is_blind).cloned(),
             );
         }
+        if pending.is_empty() {
+            return Some(reached);
+        }
+        let start = time_worked();
+        let outcome = self.follow(pending, &mut reached, self.deadline + self.graph_time_left);
+        let spent = self.graph_time_left.min(time_worked() - start);
+        (self.deadline, self.graph_time_left) = (self.deadline + spent, self.graph_time_left - spent);
+        outcome.map(|()| reached)
+    }
+
+    fn follow(&mut self, mut pending: Vec<Object<'py>>, reached: &mut Reached, deadline: u64) -> Option<()> {
+        self.refusals.clear();
         let (mut barrier, mut visited) = (None, FxHashSet::default());
         while let Some(object) = pending.pop() {
             let id = object.as_ptr().addr();
@@ -102,8 +135,8 @@ impl<'a, 'py> Graphs<'a, 'py> {
                 continue;
             }
             if !self.nodes.contains_key(&id) {
-                if self.nodes.len().is_multiple_of(16) {
-                    self.in_time()?;
+                if self.nodes.len().is_multiple_of(16) && time_worked() > deadline {
+                    return None;
                 }
                 let raise = || if self.has_raw_data { None } else { CallBarrier::raise(object.py()) };
                 let barrier = barrier.get_or_insert_with(raise).as_ref();
@@ -115,11 +148,7 @@ impl<'a, 'py> Graphs<'a, 'py> {
             }
             pending.extend(self.nodes[&id].next.iter().cloned());
         }
-        Some(reached)
-    }
-
-    fn in_time(&self) -> Option<()> {
-        (time_worked() < self.deadline).then_some(())
+        Some(())
     }
 
     fn read(&mut self, object: Object<'py>, barrier: Option<&CallBarrier<'py>>) -> Node<'py> {
@@ -151,14 +180,24 @@ impl<'a, 'py> Graphs<'a, 'py> {
                 continue;
             }
             self.tensors.unpacked.borrow_mut().extend((!self.has_raw_data).then(|| value.clone()));
-            let data = |saved: Object<'py>| if self.has_raw_data { saved.getattr("data").ok() } else { Some(saved) };
+            let data = |saved: Object<'py>| {
+                if self.has_raw_data { saved.getattr(intern!(saved.py(), "data")).ok() } else { Some(saved) }
+            };
             blocks
                 .extend(unpacked(value).into_iter().filter_map(data).filter_map(|saved| self.tensors.address(&saved)));
         }
+        let is_custom = self.custom_node.as_ref().is_none_or(|custom| is_a(&object, custom));
         // What a custom function has assigned to its `ctx`.
-        let assigned = instance_dict(&object).into_iter().flat_map(|dict| dict.values()).flat_map(unpacked);
+        let assigned = is_custom
+            .then(|| instance_dict(&object))
+            .flatten()
+            .into_iter()
+            .flat_map(|dict| dict.values())
+            .flat_map(unpacked);
         blocks.extend(assigned.filter_map(|tensor| self.tensors.address(&tensor)));
-        let edges = object.getattr("next_functions").and_then(|edges| edges.extract::<Vec<(Object, Object)>>());
+        let edges = object
+            .getattr(intern!(object.py(), "next_functions"))
+            .and_then(|edges| edges.extract::<Vec<(Object, Object)>>());
         next.extend(edges.unwrap_or_default().into_iter().map(|(node, _)| node).filter(|node| !node.is_none()));
         Node { _object: object, blocks, next }
     }

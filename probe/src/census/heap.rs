@@ -1,21 +1,23 @@
 //! The part of the heap that a census has walked: breadth first from its roots, so that routes are short.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList};
 use rustc_hash::{FxHashMap, FxHashSet};
 use vramlens_protocol::census::Route;
 
 use super::Object;
 use super::allowance::time_worked;
 use super::classes::{Class, Classes};
-use super::members::{for_each_referent, text, type_attribute};
+use super::cost;
+use super::members::{text, type_attribute};
+use crate::native::objects::all_referents;
 
 pub type NodeId = usize;
 
-/// Containers this long are opened last, so that a data set does not use up the time.
-const LONG: usize = 2_000;
+/// The clock is a system call.
+const VISITS_BETWEEN_LOOKS: u32 = 1024;
 
 pub struct Node<'py> {
     pub object: Object<'py>,
@@ -45,6 +47,8 @@ pub struct Heap<'py> {
     pub nodes: Vec<Node<'py>>,
     pub roots: Vec<Root>,
     pub tensors: Vec<NodeId>,
+    /// A few of the tensors in each long container, opened or not.
+    pub glimpsed: Vec<Object<'py>>,
     /// References to what had been reached already.
     pub links: Vec<(NodeId, NodeId)>,
     /// The namespaces of modules: each leads to everything.
@@ -55,14 +59,16 @@ pub struct Heap<'py> {
     fenced_off: Vec<(NodeId, Object<'py>)>,
     by_address: FxHashMap<usize, NodeId>,
     queue: VecDeque<NodeId>,
-    long: VecDeque<NodeId>,
+    /// Each with what it is likely to cost.
+    long: BinaryHeap<Reverse<(u64, NodeId)>>,
+    visits: u32,
 }
 
 impl<'py> Heap<'py> {
     pub fn new(py: Python<'py>) -> Self {
         let (nodes, roots, tensors, links, fences, user_modules, fenced_off, by_address, queue, long) =
             Default::default();
-        let (classes, is_unfenced) = (Classes::new(py), false);
+        let (classes, is_unfenced, glimpsed, visits) = (Classes::new(py), false, Vec::new(), 0);
         Self {
             classes,
             nodes,
@@ -76,6 +82,8 @@ impl<'py> Heap<'py> {
             by_address,
             queue,
             long,
+            glimpsed,
+            visits,
         }
     }
 
@@ -103,7 +111,8 @@ impl<'py> Heap<'py> {
         }
         if let Some(known) = self.find(object) {
             let matters = !self.is_unfenced || class.is_tensor();
-            self.links.extend(parent.filter(|_| matters).map(|parent| (parent, known)));
+            let is_new = |&parent: &NodeId| matters && self.nodes[known].parent != Some(parent);
+            self.links.extend(parent.filter(is_new).map(|parent| (parent, known)));
             return Some(known);
         }
         if !self.is_unfenced && self.is_fenced(parent, object, class) {
@@ -118,8 +127,10 @@ impl<'py> Heap<'py> {
         if class.is_tensor() {
             self.tensors.push(id);
         }
-        let length = object.cast::<PyList>().map(|list| list.len()).or(object.cast::<PyDict>().map(|dict| dict.len()));
-        if length.is_ok_and(|length| length >= LONG) { &mut self.long } else { &mut self.queue }.push_back(id);
+        match class.is_container().then(|| cost::of_long(&mut self.classes, object, &mut self.glimpsed)).flatten() {
+            Some(cost) => self.long.push(Reverse((cost, id))),
+            None => self.queue.push_back(id),
+        }
         Some(id)
     }
 
@@ -141,44 +152,65 @@ impl<'py> Heap<'py> {
         module.is_some_and(|module| self.user_modules.contains(&module))
     }
 
-    /// Goes `levels` references further.
-    pub fn walk_levels(&mut self, levels: usize, deadline: u64) {
-        for _ in 0..levels {
-            for _ in 0..self.queue.len() {
-                let Some(id) = self.queue.pop_front() else { return };
-                self.open(id);
-                if id % 256 == 0 && time_worked() > deadline {
-                    return;
-                }
-            }
-        }
+    /// Goes `levels` references further. Returns whether it did so in time.
+    pub fn walk_levels(&mut self, levels: usize, deadline: u64) -> bool {
+        (0..levels).all(|_| (0..self.queue.len()).all(|_| self.open_next(deadline)))
     }
 
-    /// Returns whether it got to the end in time.
+    /// Returns whether it got to the end in time. A long container that would not fit is left unopened.
     pub fn walk(&mut self, deadline: u64) -> bool {
-        while time_worked() < deadline {
+        loop {
             if self.queue.is_empty() {
-                let Some(id) = self.long.pop_front() else { return true };
-                self.open(id);
+                let Some(&Reverse((cost, id))) = self.long.peek() else { return true };
+                if !self.has_time_for(cost, deadline) {
+                    return false;
+                }
+                self.long.pop();
+                self.queue.push_back(id);
             }
-            self.walk_levels(1, deadline);
+            if !self.open_next(deadline) {
+                return false;
+            }
         }
-        self.queue.is_empty() && self.long.is_empty()
     }
 
-    fn open(&mut self, id: NodeId) {
+    /// Runs `work` without the long containers that wait now.
+    pub fn without_long<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let mut waiting = std::mem::take(&mut self.long);
+        let outcome = work(self);
+        self.long.append(&mut waiting);
+        outcome
+    }
+
+    /// The tensors found so far have their part of the time set aside.
+    pub fn has_time_for(&self, microseconds: u64, deadline: u64) -> bool {
+        time_worked() + microseconds + self.tensors.len() as u64 * cost::TENSOR / 1000 < deadline
+    }
+
+    fn open_next(&mut self, deadline: u64) -> bool {
+        let Some(&id) = self.queue.front() else { return true };
         let object = self.nodes[id].object.clone();
         if self.nodes[id].class == Class::Array {
             self.classes.native_attribute(&object, "base").map(|base| self.add(Some(id), &base));
         }
-        for_each_referent(&object, |referent| {
+        let is_done = all_referents(&object, |referent| {
             self.add(Some(id), referent);
+            self.visits += 1;
+            !self.visits.is_multiple_of(VISITS_BETWEEN_LOOKS) || self.has_time_for(0, deadline)
         });
+        if is_done {
+            self.queue.pop_front();
+        }
+        is_done
     }
 
-    /// What is still to be opened.
-    pub fn unopened(&self) -> impl Iterator<Item = NodeId> {
-        self.queue.iter().chain(&self.long).copied()
+    /// The nodes that have something beneath them still to be opened.
+    pub fn unfinished(&self) -> FxHashSet<NodeId> {
+        let mut unfinished = FxHashSet::default();
+        for id in self.queue.iter().copied().chain(self.long.iter().map(|&Reverse((_, id))| id)) {
+            self.ancestry(id).take_while(|&above| unfinished.insert(above)).for_each(drop);
+        }
+        unfinished
     }
 
     /// The node itself, then what it was reached from, up to a root.

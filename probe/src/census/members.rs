@@ -1,62 +1,11 @@
-//! Looks into any object as the garbage collector does, past every override of the user's.
-
-use std::ffi::{c_int, c_void};
+//! Reads the members of any object, past every override of the user's.
 
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyType};
 
 use super::Object;
-
-/// Unlike `isinstance`, this calls no `__instancecheck__` and reads no `__class__`.
-pub fn is_a(object: &Object<'_>, class: &Bound<'_, PyType>) -> bool {
-    // SAFETY: both are live type objects.
-    unsafe { ffi::PyType_IsSubtype(object.get_type_ptr(), class.as_type_ptr()) != 0 }
-}
-
-/// Calls `visit` with everything that `object` refers to. `visit` must not change `object`.
-pub fn for_each_referent<'py>(object: &Object<'py>, mut visit: impl FnMut(&Object<'py>)) {
-    type Visitor<'a, 'py> = (Python<'py>, &'a mut dyn FnMut(&Object<'py>));
-    unsafe extern "C" fn call(referent: *mut ffi::PyObject, visitor: *mut c_void) -> c_int {
-        // SAFETY: `visitor` is the pair below, and `referent` is null or kept alive by `object`.
-        unsafe {
-            let (py, visit) = &mut *visitor.cast::<Visitor>();
-            Borrowed::from_ptr_or_opt(*py, referent).iter().for_each(|referent| visit(referent));
-        }
-        0
-    }
-    let mut visitor: Visitor = (object.py(), &mut visit);
-    // SAFETY: this is what `gc.get_referents` does, and the slot has that signature.
-    unsafe {
-        let class = object.get_type_ptr();
-        let is_static_type = object.is_instance_of::<PyType>()
-            && ffi::PyType_GetFlags(object.as_ptr().cast()) & ffi::Py_TPFLAGS_HEAPTYPE == 0;
-        let traverse = ffi::PyType_GetSlot(class, ffi::Py_tp_traverse);
-        if ffi::PyType_GetFlags(class) & ffi::Py_TPFLAGS_HAVE_GC != 0 && !is_static_type && !traverse.is_null() {
-            std::mem::transmute::<*mut c_void, ffi::traverseproc>(traverse)(
-                object.as_ptr(),
-                call,
-                (&raw mut visitor).cast(),
-            );
-        }
-    }
-}
-
-pub fn reference_count(object: &Object<'_>) -> isize {
-    // SAFETY: the object is alive.
-    unsafe { ffi::Py_REFCNT(object.as_ptr()) }
-}
-
-pub fn instance_dict<'py>(object: &Object<'py>) -> Option<Bound<'py, PyDict>> {
-    if object.is_instance_of::<PyType>() {
-        return None;
-    }
-    // SAFETY: it returns a new reference to the instance dictionary, or null with an exception set.
-    let dict = unsafe {
-        Bound::from_owned_ptr_or_err(object.py(), ffi::PyObject_GenericGetDict(object.as_ptr(), std::ptr::null_mut()))
-    };
-    dict.ok()?.cast_into().ok()
-}
+pub use crate::native::objects::{for_each_referent, instance_dict, is_a, reference_count};
 
 /// An attribute that `type` itself keeps, read past any metaclass.
 pub fn type_attribute<'py>(class: &Object<'py>, name: &str) -> PyResult<Object<'py>> {

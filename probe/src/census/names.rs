@@ -9,7 +9,7 @@ use super::Object;
 use super::classes::Class;
 use super::heap::{Heap, NodeId};
 use super::members::{attributes, instance_dict, named_items, text, type_attribute};
-use crate::frames::RawFrame;
+use crate::native::frames::RawFrame;
 use crate::state;
 
 /// The dictionaries whose entries `nn.Module` shows as attributes.
@@ -150,7 +150,7 @@ fn code_of<'py>(heap: &Heap<'py>, object: &Object<'py>, class: Class) -> Option<
 
 /// The user's statement at `offset` in `code`, or else the one that defines it.
 fn site(code: &Object, offset: Option<i32>) -> Option<Site> {
-    let frame = RawFrame { address: 0, code: code.as_ptr().expose_provenance(), offset: 0 };
+    let frame = RawFrame::of_code(code);
     state::with(|probe| {
         let code = probe.user_code(&frame)?;
         let statement = offset.map_or(code.definition, |offset| code.statement(&frame, offset))?;

@@ -2,7 +2,6 @@
 
 use std::rc::Rc;
 
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyInt};
 use vramlens_protocol::census::{Link, Route};
@@ -10,9 +9,11 @@ use vramlens_protocol::census::{Link, Route};
 use super::Object;
 use super::heap::{Heap, Root, Tier};
 use super::members::{instance_dict, named_items, text};
-use crate::frames::{Layout, RawFrame};
+use super::memory::Memory;
+use crate::native::frames::RawFrame;
+use crate::native::layout::Layout;
+use crate::native::objects::imported;
 use crate::state;
-use crate::torch::imported;
 
 /// How many references longer a route from `self` or a global may be, and still be preferred to one from a local.
 /// Loop variables and arguments say little: `self.metrics['auc']` is better than `metric`.
@@ -30,7 +31,8 @@ pub struct Roots<'py> {
     foremost: Vec<Variable<'py>>,
     lesser: Vec<Variable<'py>>,
     of_library_calls: Vec<Variable<'py>>,
-    modules: Vec<(String, Object<'py>)>,
+    leads: Vec<Variable<'py>>,
+    modules: Option<Bound<'py, PyDict>>,
 }
 
 fn variable<'py>(path: Vec<String>, through: &[Link], value: Object<'py>) -> Variable<'py> {
@@ -46,10 +48,15 @@ pub fn whole_numbers<'a, 'py: 'a>(
 
 impl<'py> Roots<'py> {
     /// `namespace` is that of a cell or script that has ended; otherwise the running frames count.
-    pub fn gather(py: Python<'py>, heap: &mut Heap<'py>, namespace: Option<&Bound<'py, PyDict>>) -> PyResult<Self> {
+    pub fn gather(
+        py: Python<'py>,
+        heap: &mut Heap<'py>,
+        namespace: Option<&Bound<'py, PyDict>>,
+        memory: &mut Memory,
+    ) -> PyResult<Self> {
         let mut roots = Self::default();
         let Some(sys) = imported(py, "sys")? else { return Ok(roots) };
-        roots.modules = named_items(sys.getattr("modules")?.cast()?).collect();
+        let modules = sys.getattr("modules")?.cast_into::<PyDict>()?;
         let mut namespaces: Vec<_> = namespace.into_iter().cloned().collect();
         if namespace.is_none()
             && let Some(layout) = state::with(|probe| probe.layout).flatten()
@@ -59,14 +66,12 @@ impl<'py> Roots<'py> {
         let main = imported(py, "__main__")?.as_ref().and_then(instance_dict);
         namespaces.extend(main.clone());
         heap.user_modules.insert("__main__".to_owned());
-        for (name, dict) in roots.modules.iter().filter_map(|(name, module)| Some((name, instance_dict(module)?))) {
+        heap.fences.reserve(modules.len() * 2);
+        for (name, dict) in modules.iter().filter_map(|(name, module)| Some((name, instance_dict(&module)?))) {
             heap.fences.insert(dict.as_ptr().addr());
             // `multiprocessing` gives the main module a second name.
             let is_main = main.as_ref().is_some_and(|main| main.is(&dict));
-            let file = dict.get_item(intern!(py, "__file__"))?.as_ref().and_then(text).filter(|_| !is_main);
-            if file
-                .is_some_and(|file| state::with(|probe| probe.codes.is_users(&mut probe.ledger, &file)) == Some(true))
-            {
+            if let Some(name) = (!is_main && memory.is_users(&name, &dict)).then(|| text(&name)).flatten() {
                 heap.user_modules.insert(name.clone());
                 namespaces.retain(|namespace| !namespace.is(&dict));
                 let globals = named_items(&dict).filter(|(name, _)| !name.starts_with("__"));
@@ -81,15 +86,20 @@ impl<'py> Roots<'py> {
             }
         }
         roots.add_errors(&sys)?;
+        for [module, global] in &memory.leads {
+            let globals = modules.get_item(module)?.as_ref().and_then(instance_dict);
+            let value = globals.map(|globals| globals.get_item(global.trim_start_matches('.'))).transpose()?.flatten();
+            let path = vec![module.clone(), global.clone()];
+            roots.leads.extend(value.map(|value| variable(path, &[Link::LibraryState], value)));
+        }
+        roots.modules = Some(modules);
         Ok(roots)
     }
 
     /// Returns the globals of the user's frames.
     fn add_frames(&mut self, sys: &Object<'py>, layout: Layout) -> PyResult<Vec<Bound<'py, PyDict>>> {
         let (py, mut namespaces) = (sys.py(), Vec::new());
-        for top in sys.call_method0("_current_frames")?.cast_into::<PyDict>()?.values() {
-            // SAFETY: the GIL is held, and stays so until the variables have been read.
-            let frames: Vec<RawFrame> = unsafe { layout.frames_from(&top) }.collect();
+        for frames in layout.all_stacks(sys)? {
             let is_users = |frame: &RawFrame| state::with(|probe| probe.user_code(frame).is_some()) == Some(true);
             // What called the user's code, such as the kernel, holds none of its tensors.
             let outermost = frames.iter().rposition(is_users).map_or(0, |index| index + 1);
@@ -164,19 +174,21 @@ impl<'py> Roots<'py> {
         add(heap, &std::mem::take(&mut self.lesser), Tier::User);
         // Outer calls first: inner ones have the same values under vaguer names.
         let of_calls = std::mem::take(&mut self.of_library_calls);
+        for of_call in of_calls.chunk_by(|a, b| a.route.path[0] == b.route.path[0]).rev() {
+            heap.walk(deadline);
+            add(heap, of_call, Tier::LibraryCall);
+        }
+        heap.walk(deadline);
+        add(heap, &std::mem::take(&mut self.leads), Tier::Elsewhere);
         heap.walk(deadline)
-            && of_calls.chunk_by(|a, b| a.route.path[0] == b.route.path[0]).rev().all(|of_call| {
-                add(heap, of_call, Tier::LibraryCall);
-                heap.walk(deadline)
-            })
     }
 
     /// Walks all else that can be reached. Returns whether it got to the end in time.
     pub fn walk_libraries(&self, heap: &mut Heap<'py>, deadline: u64) -> bool {
         heap.is_unfenced = true;
-        for (name, module) in &self.modules {
-            let route = Route { path: vec![name.clone()], through: vec![Link::LibraryState], site: None };
-            heap.add_root(module, |node| Root { node, route, tier: Tier::Elsewhere, numbers: Rc::default() });
+        for (name, module) in self.modules.iter().flat_map(named_items) {
+            let route = Route { path: vec![name], through: vec![Link::LibraryState], site: None };
+            heap.add_root(&module, |node| Root { node, route, tier: Tier::Elsewhere, numbers: Rc::default() });
         }
         heap.walk(deadline) && {
             heap.cross_fences();

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Object;
 use super::members::{class_members, is_a};
-use crate::torch::imported;
+use crate::native::objects::imported;
 
 pub struct Tensors<'py> {
     pub torch: Object<'py>,

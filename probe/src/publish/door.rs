@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use vramlens_protocol::host;
 
-use super::unforked::Unforked;
+use crate::native::unforked::Unforked;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 

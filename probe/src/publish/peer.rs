@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use vramlens_protocol::probe::{DeviceTotals, Hello, Message, Status, Update};
 
-use super::unforked::Unforked;
+use crate::native::unforked::Unforked;
 use crate::state::{self, failure};
 
 /// Room for the last update, which is not waited for. The kernel grants what its limit allows.

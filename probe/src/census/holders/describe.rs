@@ -14,7 +14,7 @@ impl Search<'_, '_, '_> {
     pub(super) fn describe(&mut self, Found { root, nodes, chain, growth }: Found) -> Option<Holder> {
         let (heap, node) = (self.heap, &self.heap.nodes[nodes[0]]);
         // What was seen of a container whose entries are still queued would be a wrong figure.
-        if growth.is_empty() || heap.unopened().any(|unopened| heap.ancestry(unopened).any(|up| up == nodes[0])) {
+        if growth.is_empty() || nodes.iter().any(|node| self.unfinished.contains(node)) {
             return None;
         }
         let spelling = spell(heap, &root.route, &chain);

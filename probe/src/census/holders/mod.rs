@@ -28,6 +28,7 @@ pub struct Search<'a, 'b, 'py> {
     pub heap: &'a Heap<'py>,
     pub bearing: &'a Bearing,
     pub graphs: &'a mut Graphs<'b, 'py>,
+    pub unfinished: FxHashSet<NodeId>,
 }
 
 /// The nodes that make up one holder, the first for its name.

@@ -1,10 +1,12 @@
 //! Repoints a loaded library's import slots, and finds what the process has loaded.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use plt_rs::{DynamicLibrary, LoadedLibrary, collect_modules};
+
+pub const CUDA_LIBRARY: &str = "libc10_cuda.so";
 
 /// Whether the file is `name`, or a version of it such as `name.12`.
 fn loaded(name: &str) -> Option<LoadedLibrary<'static>> {
@@ -18,7 +20,7 @@ pub fn is_loaded(name: &str) -> bool {
 }
 
 /// The function that a loaded library gets for `symbol`: a preloaded one, else its own or a dependency's.
-pub fn resolve(library: &str, symbol: &CStr) -> Option<*mut c_void> {
+fn resolve(library: &str, symbol: &CStr) -> Option<*mut c_void> {
     let path = CString::new(loaded(library)?.name()).ok()?;
     // SAFETY: both strings end in NUL. `RTLD_NOLOAD` runs no code, and the handle is kept so that the function stays.
     unsafe {
@@ -54,4 +56,22 @@ pub unsafe fn redirect(library: &str, symbol: &CStr, hook: *const (), original: 
         AtomicUsize::from_ptr(with_exposed_provenance_mut(slot)).store(hook.expose_provenance(), Ordering::Release);
     }
     Ok(())
+}
+
+/// A GPU's, from the CUDA runtime, because older PyTorch does not pass it on.
+pub fn uuid(index: u8) -> Option<String> {
+    /// Room for any version's `cudaDeviceProp`, all of which begin like this.
+    #[repr(C, align(16))]
+    struct Properties {
+        name: [u8; 256],
+        uuid: [u8; 16],
+        rest: [u8; 4096],
+    }
+    type GetProperties = unsafe extern "C" fn(*mut Properties, c_int) -> c_int;
+    let function = resolve(CUDA_LIBRARY, c"cudaGetDeviceProperties")?;
+    let mut properties = Properties { name: [0; 256], uuid: [0; 16], rest: [0; 4096] };
+    // SAFETY: that is the function's signature, and the buffer is larger than what it writes.
+    let error = unsafe { std::mem::transmute::<*mut c_void, GetProperties>(function)(&mut properties, index.into()) };
+    let hex = format!("{:032x}", u128::from_be_bytes(properties.uuid));
+    (error == 0).then(|| format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]))
 }

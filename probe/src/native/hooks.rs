@@ -6,12 +6,14 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use pyo3::ffi;
-use vramlens_ledger::{LARGE_BLOCK, TRACED_BLOCK};
 use vramlens_protocol::probe::Device;
 
+use super::frames::CODE_TYPE;
+use super::slots;
 use crate::census::{self, Reason};
-use crate::frames::CODE_TYPE;
-use crate::{oom, slots, state};
+use crate::journal;
+use crate::page::Event;
+use crate::{oom, state};
 
 /// `c10::Device`.
 #[repr(C)]
@@ -22,7 +24,6 @@ struct TorchDevice {
 }
 
 const CUDA: i8 = 1;
-pub const CUDA_LIBRARY: &str = "libc10_cuda.so";
 
 // "C-unwind", because the originals throw C++ exceptions.
 type Report = unsafe extern "C-unwind" fn(*mut c_void, i64, usize, usize, TorchDevice);
@@ -37,7 +38,7 @@ static DEALLOCATE_CODE: AtomicUsize = AtomicUsize::new(0);
 pub fn hook_cuda() -> Result<(), String> {
     let symbol = c"_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE";
     // SAFETY: the mangled name spells out the signature of `Report`.
-    unsafe { slots::redirect(CUDA_LIBRARY, symbol, report as Report as *const (), &REPORT) }
+    unsafe { slots::redirect(slots::CUDA_LIBRARY, symbol, report as Report as *const (), &REPORT) }
 }
 
 pub fn hook_cpu() -> Result<(), String> {
@@ -61,32 +62,12 @@ pub fn hook_interpreter(_holds_gil: pyo3::Python<'_>) {
             DEALLOCATE_CODE.store((*slot).expose_provenance(), Ordering::Release);
             *slot = deallocate_code as ffi::destructor as *mut c_void;
         }
-        libc::pthread_atfork(None, None, Some(state::deactivate));
+        libc::pthread_atfork(None, None, Some(state::abandon));
     });
 }
 
-fn record(device: Device, address: *mut c_void, size: i64, reserved: Option<usize>) {
-    let has_grown = state::with(|probe| {
-        probe.sight_this_thread();
-        if let Some(reserved) = reserved {
-            probe.ledger.set_reserved(device, reserved as u64);
-        }
-        if size >= LARGE_BLOCK as i64 {
-            probe.trace_maker();
-        }
-        if size > 0 {
-            let has_grown = probe.ledger.allocate(&probe.seen, device, address.addr(), size as u64);
-            if size >= TRACED_BLOCK as i64 {
-                probe.trace_beneath(device, size as u64);
-            }
-            return has_grown;
-        }
-        probe.ledger.free(&probe.seen, address.addr());
-        false
-    });
-    if has_grown == Some(true) {
-        census::request(None);
-    }
+fn record(device: Device, address: *mut c_void, size: usize, reserved: usize) {
+    journal::note(Event::Memory { device, address: address.addr(), size: size as u64, reserved: reserved as u64 });
 }
 
 unsafe extern "C-unwind" fn report(
@@ -97,7 +78,7 @@ unsafe extern "C-unwind" fn report(
     on: TorchDevice,
 ) {
     if on.kind == CUDA {
-        record(Device::Cuda(on.index as u8), address, size, Some(reserved));
+        record(Device::Cuda(on.index as u8), address, size.max(0) as usize, reserved);
     }
     // SAFETY: the original was stored before the slot was repointed. `torch.profiler` depends on it.
     unsafe { transmute::<usize, Report>(REPORT.load(Ordering::Acquire))(address, size, allocated, reserved, on) }
@@ -108,7 +89,7 @@ unsafe extern "C-unwind" fn allocate_cpu(size: usize) -> *mut c_void {
     struct Failing(usize);
     impl Drop for Failing {
         fn drop(&mut self) {
-            oom::note(Device::Cpu, self.0 as u64).into_iter().for_each(|it| census::request(Some(Reason::Failure(it))));
+            oom::note(Device::Cpu, self.0 as u64).map(|failure| census::request(Some(Reason::Failure(failure))));
         }
     }
     let failing = Failing(size);
@@ -116,7 +97,7 @@ unsafe extern "C-unwind" fn allocate_cpu(size: usize) -> *mut c_void {
     let address = unsafe { transmute::<usize, AllocateCpu>(ALLOCATE_CPU.load(Ordering::Acquire))(size) };
     std::mem::forget(failing);
     if !address.is_null() {
-        record(Device::Cpu, address, size as i64, None);
+        record(Device::Cpu, address, size, 0);
     }
     address
 }
@@ -124,14 +105,14 @@ unsafe extern "C-unwind" fn allocate_cpu(size: usize) -> *mut c_void {
 unsafe extern "C-unwind" fn free_cpu(address: *mut c_void) {
     // Before the free, after which another thread may be given the address.
     if !address.is_null() {
-        record(Device::Cpu, address, 0, None);
+        record(Device::Cpu, address, 0, 0);
     }
     // SAFETY: the original was stored before the slot was repointed.
     unsafe { transmute::<usize, FreeCpu>(FREE_CPU.load(Ordering::Acquire))(address) }
 }
 
 unsafe extern "C" fn deallocate_code(code: *mut ffi::PyObject) {
-    state::with(|probe| probe.codes.forget(code.addr()));
+    state::forget_code(code.addr());
     // SAFETY: the original was stored before the slot was repointed.
     unsafe { transmute::<usize, ffi::destructor>(DEALLOCATE_CODE.load(Ordering::Acquire))(code) }
 }

@@ -1,0 +1,10 @@
+//! All the probe's `unsafe`: what reaches into CPython, PyTorch and the C library directly.
+
+pub mod frames;
+pub mod hooks;
+pub mod layout;
+pub mod objects;
+pub mod signals;
+pub mod slots;
+pub mod unforked;
+mod variables;
