@@ -1,28 +1,30 @@
-"""Slowdown with the probe attached and a server sampling NVML, from rounds that alternate within one process."""
+"""Slowdown with the probe, its censuses, a server that samples NVML and an editor; and with other tools."""
 
+import os
 import statistics
-import subprocess
-import sys
+from collections import defaultdict
 
-from support.editor import Editor
-from support.machine import PROGRAMS
+from benchmarks.session import Session
 
-ROUNDS = 7
-
-
-def main(env, folder):
-    editor = Editor(env)
-    for workload in ("mlp", "resnet", "transformer", "python"):
-        line = [sys.executable, PROGRAMS / "timed_rounds.py", workload]
-        with subprocess.Popen(line, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as program:
-            editor.open_file(PROGRAMS / "timed_rounds.py")
-            rounds = [[seconds(program, mode) for mode in ("plain", "probed", "plain")] for _ in range(ROUNDS)]
-        slowdown = statistics.median(2 * probed / (before + after) for before, probed, after in rounds)
-        noise = statistics.median(abs(after / before - 1) for before, _, after in rounds)
-        print(f"{workload}: {slowdown:.3f}x (two plain rounds differ by {noise:.1%})", flush=True)
-    editor.close()
+ROUNDS = 41
+WORKLOADS = ("mlp", "mlp-cpu", "resnet", "gpt2", "python")
 
 
-def seconds(program, mode):
-    print(mode, file=program.stdin, flush=True)
-    return float(program.stdout.readline())
+def main(env, _folder, *workloads):
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    with Session(env) as session:
+        for workload in workloads or WORKLOADS:
+            by_tool = defaultdict(list)
+            for figures in session.run("rounds.py", workload, ROUNDS, min(cores), max(cores)):
+                by_tool[figures["tool"]].append(figures)
+            print(f"{workload}: {median(by_tool['itself'], 'step') * 1000:.2f} ms a step")
+            for tool, rounds in by_tool.items():
+                low, middle, high = statistics.quantiles([figures["wall"] for figures in rounds])
+                work = median(rounds, "work")
+                print(f"  {tool:24}{middle:.3f}x, quartiles {low:.3f} to {high:.3f}; CPU time {work:.3f}x", flush=True)
+    os.sched_setaffinity(0, cores)
+
+
+def median(rounds, figure):
+    return statistics.median(figures[figure] for figures in rounds)

@@ -1,0 +1,98 @@
+"""Times one workload in short rounds: each tool's, and a plain one for the noise, between two plain ones."""
+
+import gc
+import math
+import os
+import sys
+import time
+from contextlib import contextmanager, nullcontext
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+import vramlens
+from reporting import report
+from workloads import WORKLOADS
+
+ROUND_SECONDS = 0.1
+# For the server to connect and the first censuses to be over.
+SETTLING_SECONDS, SETTLING_STEPS = 0.2, 30
+OTHER_TOOLS_ROUNDS = 5
+
+
+@contextmanager
+def probe():
+    vramlens.attach()
+    keep_apart()
+    steps(max(SETTLING_STEPS, round(count * SETTLING_SECONDS / ROUND_SECONDS)))
+    yield
+    vramlens.detach()
+
+
+@contextmanager
+def memory_history():
+    torch.cuda.memory._record_memory_history(max_entries=100_000)
+    yield
+    torch.cuda.memory._record_memory_history(enabled=None)
+
+
+def profiler():
+    activities = [torch.profiler.ProfilerActivity.CPU]
+    return torch.profiler.profile(activities=activities, profile_memory=True, with_stack=True)
+
+
+def memray():
+    import memray
+
+    return memray.Tracker(destination=memray.FileDestination(os.devnull, overwrite=True, compress_on_exit=False))
+
+
+def memlab():
+    from pytorch_memlab import LineProfiler
+
+    return LineProfiler(steps)
+
+
+def keep_apart():
+    """The program has the last core, and the probe's threads share the first with the server."""
+    for thread in Path("/proc/self/task").iterdir():
+        is_probes = (thread / "comm").read_text().startswith("vramlens")
+        os.sched_setaffinity(int(thread.name), {first_core if is_probes else last_core})
+
+
+def timed(tool):
+    with tool():
+        steps(2)
+        start, work = time.perf_counter(), time.process_time()
+        steps(count)
+        return time.perf_counter() - start, time.process_time() - work
+
+
+def compare(name, tool, before):
+    during, after = timed(tool), timed(nullcontext)
+    wall, work = (2 * own / (one + other) for own, one, other in zip(during, before, after, strict=True))
+    report(tool=name, wall=wall, work=work, step=after[0] / count)
+    return after
+
+
+workload, rounds, first_core, last_core = sys.argv[1], *map(int, sys.argv[2:])
+steps, count = WORKLOADS[workload](), 10
+timed(nullcontext)
+keep_apart()
+count = math.ceil(count * ROUND_SECONDS / timed(nullcontext)[0])
+plain = timed(nullcontext)
+for _ in range(rounds):
+    plain = compare("vramlens", probe, plain)
+    plain = compare("itself", nullcontext, plain)
+
+on_gpu = torch.cuda.is_initialized()
+others = {
+    "_record_memory_history": on_gpu and memory_history,
+    "torch.profiler": profiler,
+    "memray": find_spec("memray") and memray,
+    "pytorch_memlab": on_gpu and find_spec("pytorch_memlab") and memlab,
+}
+for name, tool in others.items():
+    for _ in range(OTHER_TOOLS_ROUNDS if tool else 0):
+        gc.collect()
+        compare(name, tool, timed(nullcontext))
