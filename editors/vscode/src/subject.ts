@@ -1,6 +1,8 @@
 import * as vscode from "vscode";
 import { NOTEBOOK_TYPES } from "./kernel/jupyterApi";
 
+export const RECORDING_EDITOR = "vramlens.recording";
+
 /** The notebook or script whose figures the window shows. */
 export type Subject = vscode.NotebookDocument | vscode.TextDocument;
 
@@ -18,7 +20,10 @@ export function currentSubject(last: Subject | undefined): Subject | undefined {
   if (notebook && NOTEBOOK_TYPES.includes(notebook.notebookType)) {
     return notebook;
   }
-  return last && isOpen(last) ? last : undefined;
+  // Beside a recording, another process's figures would pass for its own.
+  const tab = vscode.window.tabGroups.activeTabGroup.activeTab?.input;
+  const isRecording = tab instanceof vscode.TabInputCustom && tab.viewType === RECORDING_EDITOR;
+  return last && isOpen(last) && !isRecording ? last : undefined;
 }
 
 /** VS Code keeps a document for a while after its last tab has closed. */

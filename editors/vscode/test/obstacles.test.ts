@@ -52,10 +52,10 @@ scenario("obstacles, and the startup command", stage, async ({ server, workbench
     await panel.find("aside button").click();
     await workbench.page.locator(".workspace-trust-editor").getByRole("button", { name: "Trust", exact: true }).click();
     await workbench.page.locator(".statusbar-item", { hasText: "Restricted Mode" }).waitFor({ state: "detached" });
-    await workbench.runCommand("View: Close Editor");
+    await workbench.openFile("first.ipynb");
     await expectText(workbench.status, /^GPU: run a cell$/);
   });
-  const first = await Notebook.open(workbench, "first.ipynb");
+  const first = await Notebook.active(workbench, "first.ipynb");
 
   await step("says once that access was denied", async () => {
     await first.runAll();

@@ -59,6 +59,8 @@ export async function runScript({ server, workbench, step, picture }: Scene): Pr
     const page = workbench.webview("editor");
     await expectText(page.locator(".vramlens-heading").first(), /cuda:0.*256 MiB/);
     await page.getByText(COMMENT).first().waitFor();
+    await page.locator(".vramlens-dark").first().waitFor();
+    await workbench.status.waitFor({ state: "hidden" });
     await picture("recording");
     await workbench.runCommand("View: Close Editor");
   });

@@ -13,6 +13,7 @@ const QUIET_SETTINGS = {
   "workbench.activityBar.location": "hidden",
   "workbench.secondarySideBar.defaultVisibility": "hidden",
   "workbench.layoutControl.enabled": false,
+  "workbench.editor.useModal": "off",
   "workbench.reduceMotion": "on",
   "window.commandCenter": false,
   "breadcrumbs.enabled": false,
