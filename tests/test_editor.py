@@ -29,7 +29,7 @@ def test_a_hint_comes_while_the_cell_runs_and_a_restart_clears_it(editor, kernel
     kernel.run(book, book.cells[0])
     kernel.start(book.texts[book.cells[1]], book.cells[1])
     shows(editor, book.cells[1], {2: "+418 MiB"})
-    assert editor.refreshes.get(timeout=60) is None
+    assert editor.refreshes.get(timeout=60) == "hints"
     assert "| Still alive from this line | 418 MiB |" in editor.hover(book.cells[1], 2)
     assert "418 MiB in tensors" in editor.hover(book.cells[1], 2)
     kernel.close()

@@ -26,7 +26,7 @@ def main(env, folder):
             program.stdin.write(b"\n")
             program.stdin.flush()
             allocated = float(program.stdout.readline())
-            while editor.refreshes.get(timeout=10) or 6 + 3 * index not in editor.hints(uri):
+            while editor.refreshes.get(timeout=10) and 6 + 3 * index not in editor.hints(uri):
                 pass
             delays.append((time.monotonic() - allocated) * 1000)
         program.communicate(b"\n")

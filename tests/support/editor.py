@@ -56,7 +56,9 @@ class Editor:
                     self._answers.put(message)
                 case "workspace/inlayHint/refresh":
                     self._send(id=message["id"], result=None)
-                    self.refreshes.put(None)
+                    self.refreshes.put("hints")
+                case "vramlens/didChange":
+                    self.refreshes.put("view")
                 case "textDocument/publishDiagnostics":
                     self.diagnostics[message["params"]["uri"]] = message["params"]["diagnostics"]
                 case _:
