@@ -23,7 +23,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export PYO3_BUILD_EXTENSION_MODULE := 1
 
 .PHONY: demo wheel vsix test lint test-rust test-python test-versions test-vscode test-gpu bench fuzz schema lock
-.PHONY: system-packages
+.PHONY: system-packages rust-jobs downloads test-install
 .SECONDARY:
 .SECONDEXPANSION:
 
@@ -38,10 +38,19 @@ vsix: $(WHEEL) $(call npm-packages,view vscode)
 	$(ENVS)/uv/bin/pip install -q --no-deps --no-compile --ignore-requires-python --target editors/vscode/bundled dist/*.whl
 	cd editors/vscode && npm run package
 
+# Two at a time, so that downloads overlap with builds, and the browser's waiting with other tests.
 test:
-	$(MAKE) lint test-rust test-python
-	$(MAKE) -j2 --output-sync test-versions
-	$(MAKE) test-vscode
+	$(MAKE) $(UV) system-packages
+	$(MAKE) -j2 --output-sync rust-jobs downloads
+	$(MAKE) lint test-python
+	$(MAKE) -j2 --output-sync test-vscode test-versions
+
+rust-jobs:
+	$(MAKE) -j1 wheel test-rust
+
+downloads:
+	$(MAKE) -j1 $(patsubst %,$(ENVS)/%/ready,tools kernel 3.10 3.11 3.12 3.13 3.14) $(ENVS)/nvim/bin/nvim \
+		$(ENVS)/code-server/bin/code-server $(call npm-packages,view vscode jupyterlab)
 
 lint: $(ENVS)/tools/ready $(call npm-packages,view vscode jupyterlab)
 	cargo fmt --check
@@ -67,15 +76,20 @@ tests-3.10 := $(BY_LIBRARIES)
 tests-3.11 := $(BY_PYTHON)
 tests-3.13 := $(BY_PYTHON)
 tests-3.14 := $(BY_LIBRARIES)
+unmarked-3.10 := tests/test_routine.py tests/test_ledger.py::test_on_two_devices
+unmarked-3.14 := tests/test_routine.py
 test-versions: test-python-3.10 test-python-3.14 test-python-3.11 test-python-3.13
 test-python-%: $(ENVS)/%/installed
 	$(ENVS)/$*/bin/python -m pytest -q -p no:cacheprovider -m gpu -k 'not test_nvml or cache or sampled' \
 		$(tests-$*:%=tests/test_%.py)
-	$(ENVS)/$*/bin/python -m pytest -q -p no:cacheprovider -m 'not gpu' tests/test_figures.py
+	$(ENVS)/$*/bin/python -m pytest -q -p no:cacheprovider -m 'not gpu' tests/test_figures.py $(unmarked-$*)
 
 test-vscode: vsix $(ENVS)/kernel/ready $(ENVS)/code-server/bin/code-server system-packages
 	cd editors/vscode && CODE_SERVER_PREFIX=$(ENVS)/code-server KERNEL_PYTHON=$(ENVS)/kernel/bin/python \
 		../../tests/simgpu/simgpu $(ENVS)/kernel/bin/python npm test
+
+test-install: $(ENVS)/3.12/installed
+	INSTALL_FROM=git+file://$(CURDIR) $(MAIN)/python -m pytest -q tests/test_install.py
 
 # With PYTHON=..., these two set nothing up, and so work offline where the wheel is installed.
 test-gpu: $(if $(PYTHON),,$(ENVS)/3.12/installed)

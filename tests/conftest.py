@@ -1,3 +1,4 @@
+import os
 import tempfile
 from pathlib import Path
 
@@ -5,6 +6,9 @@ import pytest
 from support import machine
 from support.editor import Editor
 from support.nursery import Nursery
+
+# Tests run side by side, where the threads of OpenMP only spin against each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 pytest_plugins = ["support.browser"]
 

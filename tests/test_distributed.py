@@ -17,7 +17,7 @@ def launch(tmp_path):
 
     def launch(options, *launcher_options):
         line = [vramlens(), "run", "--python", sys.executable, *options, "-m", "torch.distributed.run", *address]
-        env = {**no_gpu(), "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+        env = {**no_gpu(), "GLOO_SOCKET_IFNAME": "lo"}
         return subprocess.Popen([*line, *launcher_options, PROGRAMS / "ddp.py"], cwd=tmp_path, env=env)
 
     return launch

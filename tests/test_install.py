@@ -15,12 +15,13 @@ def test_the_wheel_depends_on_nothing():
     assert not metadata.requires("vramlens")
 
 
-@pytest.mark.skipif(not (TESTS.parent / ".git").exists(), reason="needs a git checkout")
-def test_pip_installs_from_git_and_measures_another_environment(tmp_path):
+def test_pip_installs_it_alone_and_it_measures_another_environment(tmp_path):
+    """`make test-install` has pip build it from the repository instead, which takes minutes."""
+    source = os.environ.get("INSTALL_FROM") or next(TESTS.parent.glob("dist/*.whl"), None)
+    if not source:
+        pytest.skip("needs the wheel in dist/")
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
-    # Unoptimised, and with the dependencies that are already built, it takes a fraction of the time.
-    env = {**os.environ, "CARGO_TARGET_DIR": str(TESTS.parent / "target"), "SETUPTOOLS_RUST_CARGO_PROFILE": "dev"}
-    subprocess.run([tmp_path / "env/bin/pip", "install", "-q", f"git+{TESTS.parent.as_uri()}"], env=env, check=True)
+    subprocess.run([tmp_path / "env/bin/pip", "install", "-q", source], check=True)
     script(tmp_path, "import torch, vramlens\nx = torch.empty(1 << 20)\nprint(vramlens.__file__)")
     line = [tmp_path / "env/bin/vramlens", "run", "--python", sys.executable, "--format", "json", "train.py"]
     done = subprocess.run(line, cwd=tmp_path, env=no_gpu(), capture_output=True, text=True, check=True)

@@ -1,10 +1,12 @@
 """What editors draw besides hints: the timeline, cells' figures, explanations, and a remote kernel's figures."""
 
+import subprocess
+import sys
 import tempfile
 
 import pytest
 from support.editor import Notebook, eventually, span
-from support.machine import MIB
+from support.machine import MIB, PROGRAMS, TESTS
 
 pytestmark = pytest.mark.gpu
 
@@ -70,6 +72,19 @@ def test_a_notebooks_view_follows_its_kernel_through_a_crash_and_a_fix(editor, k
     assert "**In the run before** this line leaked 4 MiB per iteration, 80 MiB in all." in said
     assert "| Still alive from this line | 8 MiB | 84 MiB |" in editor.hover(cell, 3)
     assert "- cuda in torch/nn/modules/module.py" in editor.hover(notebook.cells[0], 2)
+
+
+def test_another_windows_kernel_is_not_taken_for_this_notebooks(editor, kernel, gpu):
+    notebook = Notebook(editor, "x = 1", "y = 2")
+    line, env = [sys.executable, PROGRAMS / "other_window.py", "x = 1"], dict(gpu)
+    env["PYTHONPATH"] = f"{TESTS}:{env.get('PYTHONPATH', '')}"
+    with subprocess.Popen(line, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as other:
+        assert other.stdout.readline() == "shown there\n"
+        kernel.attach()
+        kernel.run(notebook, notebook.cells[1])
+        own = eventually(lambda: view(editor, notebook.cells[1]), lambda found: found and found["runs"])
+        assert view(editor, notebook.cells[0])["id"] == own["id"]
+        assert [own["places"][run["place"]]["code"] for run in own["runs"]] == ["y = 2"]
 
 
 def test_a_remote_kernels_figures_come_through_its_cells(editor, gpu, tmp_path):

@@ -33,7 +33,8 @@ impl Pairing {
             return HashMap::new();
         }
         let (names, mut pairs) = (names(documents), HashMap::<Uri, (&Session, &Module)>::new());
-        for session in sessions.iter().filter(|session| !(session.has_ended && session.hello.is_kernel)) {
+        let is_shown = |it: &&Session| !(it.is_another_windows || it.has_ended && it.hello.is_kernel);
+        for session in sessions.iter().filter(is_shown) {
             let own = own_notebooks(documents, &names, session);
             let may_be_its = |notebook: &Uri| is_its_kernel(documents, notebook, session) != Some(false);
             for module in session.program().0 {

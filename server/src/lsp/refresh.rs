@@ -15,12 +15,16 @@ use crate::measure::{Change, lock};
 /// The least time between two rounds of refreshing the editor, unless the user has typed.
 const REFRESH_SPACING: Duration = Duration::from_millis(80);
 const VIEW_SPACING: Duration = Duration::from_millis(250);
+/// The further wait while nothing but the timeline moves.
+const ROUTINE_WAIT: Duration = Duration::from_millis(750);
 
 #[derive(Default)]
 pub struct Signals {
     figures: Notify,
     edits: Notify,
     views: Notify,
+    /// `figures` again, for the task that announces views.
+    news: Notify,
 }
 
 impl Signals {
@@ -28,6 +32,7 @@ impl Signals {
         self.views.notify_one();
         if change == Change::Figures {
             self.figures.notify_one();
+            self.news.notify_one();
         }
     }
 
@@ -50,6 +55,7 @@ impl Backend {
             self.signals.views.notified().await;
             self.client.send_notification::<DidChange>(Default::default()).await;
             tokio::time::sleep(VIEW_SPACING).await;
+            let _ = tokio::time::timeout(ROUTINE_WAIT, self.signals.news.notified()).await;
         }
     }
 

@@ -1,5 +1,6 @@
 //! Each device's memory over the whole life of a process, in bounded space and with its peaks.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 
 use vramlens_protocol::probe::{Device, Position, SourceId};
@@ -128,19 +129,32 @@ impl History {
 
 /// About `most` moments that draw the same outline. Stretches are powers of two, so that a live plot does not shimmer.
 pub fn thinned(moments: &[Moment], most: usize) -> Vec<Moment> {
-    let mut kept = moments.to_vec();
-    for width_bits in 12..u64::BITS {
-        if kept.len() <= most.max(2 * KEPT_OF_A_STRETCH) {
+    let (mut kept, most) = (Cow::Borrowed(moments), most.max(2 * KEPT_OF_A_STRETCH));
+    for width_bits in narrowest_width(moments, most)..u64::BITS {
+        if kept.len() <= most {
             break;
         }
-        let mut fewer = Vec::with_capacity(kept.len());
+        let mut fewer = Vec::new();
         for stretch in kept.chunk_by(|a, b| a.time >> width_bits == b.time >> width_bits) {
-            let indices = outline(stretch);
-            fewer.extend(indices.chunk_by(usize::eq).map(|same| stretch[same[0]]));
+            fewer.extend(outline(stretch).chunk_by(usize::eq).map(|same| stretch[same[0]]));
         }
-        kept = fewer;
+        kept = Cow::Owned(fewer);
     }
-    kept
+    kept.into_owned()
+}
+
+/// In bits. Anything narrower has more than `most` stretches with a moment in them.
+fn narrowest_width(moments: &[Moment], most: usize) -> u32 {
+    let mut first_joined_at = [0; u64::BITS as usize + 1];
+    for pair in moments.windows(2) {
+        first_joined_at[(u64::BITS - (pair[0].time ^ pair[1].time).leading_zeros()) as usize] += 1;
+    }
+    let mut stretches = moments.len();
+    let is_enough = |&bits: &u32| {
+        stretches -= first_joined_at[bits as usize];
+        stretches <= most
+    };
+    (0..u64::BITS).find(is_enough).unwrap_or(u64::BITS - 1)
 }
 
 /// The first and last, those with the least and most in tensors, and the fullest; in order.

@@ -76,20 +76,20 @@ impl Hub {
         loop {
             let is_wanted = lock(&self.sessions).iter().any(Session::wants_samples);
             match self.sampler.get().and_then(|sampler| sampler.as_ref().ok()) {
-                Some(sampler) if is_wanted || lock(sampler).is_behind() => thread::sleep(self.sample(sampler, false)),
+                Some(sampler) if is_wanted || lock(sampler).is_behind() => thread::sleep(self.sample(sampler, None)),
                 _ => thread::park(),
             }
         }
     }
 
-    /// Returns how long to wait before the next.
-    fn sample(&self, sampler: &Mutex<Sampler>, thorough: bool) -> Duration {
+    /// A session that has `paused` gets a thorough one. Returns how long to wait before the next.
+    fn sample(&self, sampler: &Mutex<Sampler>, paused: Option<u64>) -> Duration {
         let mut sampler = lock(sampler);
-        let readings = sampler.sample(thorough);
+        let readings = sampler.sample(paused.is_some());
         let mut changed = false;
         // A script's last sample is the one taken as it paused at its end, not those of its shutdown.
         let is_measured = |session: &&mut Session| {
-            session.is_connected() && (thorough || session.status.running || session.hello.is_kernel)
+            session.is_connected() && (paused == Some(session.id) || session.status.running || session.hello.is_kernel)
         };
         for session in lock(&self.sessions).iter_mut().filter(is_measured) {
             readings.iter().for_each(|reading| changed |= session.observe(reading));
@@ -155,9 +155,9 @@ impl Hub {
                 Message::Pause => {
                     // A late sample would read a process that has gone as holding nothing.
                     if !has_hung_up(reader.get_ref()) {
-                        self.open_nvml().map(|sampler| self.sample(sampler, true));
+                        self.open_nvml().map(|sampler| self.sample(sampler, Some(id)));
                     }
-                    // A probe that has stopped waiting closes the connection, which the next read sees.
+                    // If the probe has gone, the next read sees it.
                     let _ = reader.get_mut().write_all(b"\n");
                 }
                 Message::Hello(_) | Message::Unknown => {}

@@ -6,6 +6,7 @@ mod gpus;
 pub mod history;
 mod hub;
 mod journal;
+mod lineage;
 pub mod nvml;
 mod outcome;
 mod relay;

@@ -38,8 +38,9 @@ impl Session {
 
     /// Of the same cell or file: in this process, or else in the latest that has ended.
     pub fn outcome_before(&self, module: &Module, all: &[Session]) -> Option<Outcome> {
-        let is_earlier =
-            |other: &&Session| other.has_ended && other.id < self.id && other.hello.rank == self.hello.rank;
+        let is_earlier = |other: &&Session| {
+            other.has_ended && !other.is_another_windows && other.id < self.id && other.hello.rank == self.hello.rank
+        };
         self.outcomes.get(&module.origin).cloned().or_else(|| {
             all.iter().rev().filter(is_earlier).find_map(|other| Some(other.outcome(other.latest(&module.origin)?)))
         })

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fs;
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -16,6 +15,7 @@ use vramlens_protocol::recording::GpuUse;
 
 use super::history::History;
 use super::journal::Journal;
+use super::lineage;
 use super::outcome::Outcome;
 use super::share::Share;
 use super::timeline::Timeline;
@@ -33,6 +33,7 @@ pub struct Session {
     pub hello: Hello,
     /// Empty for a process on another machine.
     pub command_line: String,
+    pub is_another_windows: bool,
     pub status: Status,
     pub has_ended: bool,
     /// Why there are no NVML figures, if there are none.
@@ -60,9 +61,10 @@ pub struct Session {
 
 impl Session {
     pub fn new(id: u64, hello: Hello, probe: Option<UnixStream>) -> Self {
-        let arguments = probe.as_ref().and_then(|_| fs::read(format!("/proc/{}/cmdline", hello.pid)).ok());
-        let command_line = String::from_utf8_lossy(&arguments.unwrap_or_default()).into_owned();
-        Session { id, hello, command_line, probe, last_active: now(), ..Session::default() }
+        let local = probe.as_ref().map(|_| hello.pid);
+        let command_line = local.map(lineage::command_line).unwrap_or_default();
+        let is_another_windows = hello.is_kernel && local.is_some_and(lineage::is_another_windows);
+        Session { id, hello, command_line, is_another_windows, probe, last_active: now(), ..Session::default() }
     }
 
     /// Stands for a program whose probe never reported.
@@ -71,7 +73,7 @@ impl Session {
         Session { status, ..Session::default() }
     }
 
-    /// Returns whether any figure or finding has changed.
+    /// Returns whether any hint or finding may have changed.
     pub fn apply(&mut self, mut update: Update) -> bool {
         self.journal.iter_mut().for_each(|journal| journal.note(&update));
         self.last_active = now();
@@ -101,7 +103,9 @@ impl Session {
             let old = self.lines.insert((line.site, line.device), line.clone());
             let peaks = |line: &LineFigures| (line.crest.clone(), line.rhythm.clone());
             must_diagnose |= old.as_ref().map(peaks).unwrap_or_default() != peaks(&line);
-            changed |= old != Some(line);
+            // Counts move all the time, and show only in hovers, which are asked for afresh.
+            let sizes = |line: &LineFigures| (line.allocated, line.delta, line.peak);
+            changed |= old.as_ref().map(sizes) != Some(sizes(&line));
         }
         update.censuses.iter().for_each(|census| self.add_census(census));
         update.withdrawals.into_iter().for_each(|withdrawal| self.evidence.withdraw(withdrawal));
