@@ -22,7 +22,7 @@ for word in sys.argv[1:] or USUAL:
         sys.exit(f"no benchmark is called {word}; there are {', '.join(USUAL)}, soak and nvml")
 
 with tempfile.TemporaryDirectory() as folder:
-    os.environ.update(VRAMLENS_RUNTIME_DIR=folder, OMP_NUM_THREADS="1")
+    os.environ.update(VRAMLENS_RUNTIME_DIR=folder, IPYTHONDIR=folder, OMP_NUM_THREADS="1")
     gpu = "real" if has_real_gpu() else "SIMULATED"
     print(f"{gpu} GPU, {os.cpu_count()} cores, Python {platform.python_version()}, torch {metadata.version('torch')}")
     for name, *arguments in parts:

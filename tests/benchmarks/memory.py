@@ -1,4 +1,4 @@
-"""Resident memory that the probe adds to a program, and the server's, as allocations and frees go by."""
+"""Private memory that the probe adds to a program, and the server's, as allocations and frees go by."""
 
 from benchmarks.session import Session
 

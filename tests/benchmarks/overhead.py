@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from benchmarks.session import Session
 
-ROUNDS = 41
+ROUNDS = 31
 WORKLOADS = ("mlp", "mlp-cpu", "resnet", "gpt2", "python")
 
 
@@ -16,7 +16,7 @@ def main(env, _folder, *workloads):
     with Session(env) as session:
         for workload in workloads or WORKLOADS:
             by_tool = defaultdict(list)
-            for figures in session.run("rounds.py", workload, ROUNDS, min(cores), max(cores)):
+            for figures in session.run("rounds.py", workload, ROUNDS, min(cores), max(cores), KINETO_LOG_LEVEL="5"):
                 by_tool[figures["tool"]].append(figures)
             print(f"{workload}: {median(by_tool['itself'], 'step') * 1000:.2f} ms a step")
             for tool, rounds in by_tool.items():

@@ -17,7 +17,9 @@ def blocks(count):
 
 
 def stacks(count):
-    return [f"{LARGE}for _ in range(20):\n" + f"    x = {SMALL}\n" * count]
+    function = "def function():\n" + f"    x = {SMALL}\n" * 10 + "functions.append(function)\n"
+    calls = "for function in functions * 20:\n    function()"
+    return [f"{LARGE}functions = []\n{function * (count // 10)}{calls}"]
 
 
 def cells(count):
@@ -30,10 +32,9 @@ def main(env, folder):
             texts = kind(count)
             (folder / "cells.json").write_text(json.dumps(texts))
             with Session(env, lambda editor, texts=texts: Notebook(editor, *texts).cells[0], views=True) as session:
-                for probe in session.run("cells.py", folder / "cells.json"):
-                    time.sleep(SETTLING_SECONDS)
-                    print(
-                        f"{count:>7,} {kind.__name__}: probe {probe['seconds']:.2f} s and {probe['mib']:.1f} MiB,"
-                        f" server {session.server_seconds():.2f} s and {session.server_mib():.1f} MiB",
-                        flush=True,
-                    )
+                run = session.run("cells.py", folder / "cells.json")
+                next(run)
+                time.sleep(SETTLING_SECONDS)
+                server = f"server {session.server_seconds():.2f} s and {session.server_mib():.1f} MiB"
+                (probe,) = run
+            print(f"{count:>7,} {kind.__name__}: probe {probe['seconds']:.2f} s and {probe['mib']:.1f} MiB, {server}")

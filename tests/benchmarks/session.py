@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 import psutil
+from benchmarks.programs.reporting import private_mib
 from support.editor import Editor
-from support.machine import MIB
 
 PROGRAMS = Path(__file__).with_name("programs")
 WORKLOADS = PROGRAMS / "workloads.py"
@@ -22,7 +22,7 @@ class Session:
     """Asks for the hints of one document at each refresh, and then for its view if one is due."""
 
     def __init__(self, env, shown=WORKLOADS, views=False):
-        self.env, self.editor = env, Editor(env)
+        self.env, self.editor = env, Editor(env, minimumHintMiB=0)
         self.server = psutil.Process(self.editor.process.pid)
         self.uri = shown(self.editor) if callable(shown) else self.editor.open_file(shown)
         self.hints = self.views = 0
@@ -52,7 +52,7 @@ class Session:
                 self.views += bool(self.editor.request("vramlens/view", textDocument={"uri": self.uri}))
 
     def server_mib(self):
-        return self.server.memory_info().rss / MIB
+        return private_mib(self.server.pid)
 
     def server_seconds(self):
         return sum(self.server.cpu_times()[:2])

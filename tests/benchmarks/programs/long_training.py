@@ -5,7 +5,7 @@ import time
 
 import torch
 import torch.nn.functional as F
-from reporting import report, resident_mib
+from reporting import private_mib, report
 from workloads import Gpt2
 
 WORDS, LENGTH, REPORTS = 200, 32, 10
@@ -29,7 +29,7 @@ model = Gpt2(WORDS, LENGTH, width=64, layers=2)
 optimizer = torch.optim.AdamW(model.parameters())
 for _ in range(3):
     epoch()
-before = resident_mib()
+before = private_mib()
 import vramlens  # noqa: E402
 
 vramlens.attach()
@@ -37,4 +37,4 @@ start, steps = time.monotonic(), 0
 for part in range(1, REPORTS + 1):
     while time.monotonic() - start < float(sys.argv[1]) * part / REPORTS:
         loss, steps = epoch(), steps + 50
-    report(seconds=time.monotonic() - start, steps=steps, loss=loss, mib=resident_mib() - before)
+    report(seconds=time.monotonic() - start, steps=steps, loss=loss, mib=private_mib() - before)

@@ -3,7 +3,7 @@
 import sys
 
 import torch
-from reporting import report, resident_mib
+from reporting import private_mib, report
 from workloads import WORKLOADS
 
 
@@ -21,10 +21,10 @@ def run_until(count):
 
 steps, small = WORKLOADS["gpt2"](), torch.empty(16, device="cuda")
 run_until(200_000)
-before, start = resident_mib(), events()
+before, start = private_mib(), events()
 import vramlens  # noqa: E402
 
 vramlens.attach()
 for count in map(int, sys.argv[1:]):
     run_until(start + count)
-    report(events=count, mib=resident_mib() - before)
+    report(events=count, mib=private_mib() - before)

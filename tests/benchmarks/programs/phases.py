@@ -18,13 +18,13 @@ CELLS = {
 shell = InteractiveShell.instance(user_ns={"time": time, "release": torch.cuda.empty_cache})
 vramlens.attach(shell)
 shell.push({"steps": WORKLOADS["gpt2"]()})
-shell.run_cell("steps(100)").raise_error()
+shell.run_cell("steps(100)", store_history=True).raise_error()
 for name, cell in CELLS.items():
-    time.sleep(1)
+    time.sleep(2)
     report(phase=name)
     shell.push({"end": time.monotonic() + float(sys.argv[1])})
     if cell:
-        shell.run_cell(cell).raise_error()
+        shell.run_cell(cell, store_history=True).raise_error()
     else:
         time.sleep(float(sys.argv[1]))
     report(phase=name)

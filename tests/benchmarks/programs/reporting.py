@@ -2,8 +2,7 @@
 
 import json
 import sys
-
-import psutil
+from pathlib import Path
 
 
 def report(**figures):
@@ -11,5 +10,7 @@ def report(**figures):
     sys.stdin.readline()
 
 
-def resident_mib():
-    return psutil.Process().memory_info().rss / (1 << 20)
+def private_mib(process="self"):
+    """Without mapped files, whose pages the system takes back as it pleases."""
+    figures = dict(line.split(":", 1) for line in Path(f"/proc/{process}/status").read_text().splitlines())
+    return sum(int(figures[name].split()[0]) for name in ("RssAnon", "VmSwap")) / 1024

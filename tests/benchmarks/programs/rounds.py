@@ -5,6 +5,7 @@ import math
 import os
 import sys
 import time
+import warnings
 from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,14 +18,13 @@ from workloads import WORKLOADS
 ROUND_SECONDS = 0.1
 # For the server to connect and the first censuses to be over.
 SETTLING_SECONDS, SETTLING_STEPS = 0.2, 30
-OTHER_TOOLS_ROUNDS = 5
+OTHER_TOOLS_ROUNDS = 3
 
 
 @contextmanager
 def probe():
     vramlens.attach()
     keep_apart()
-    steps(max(SETTLING_STEPS, round(count * SETTLING_SECONDS / ROUND_SECONDS)))
     yield
     vramlens.detach()
 
@@ -37,6 +37,7 @@ def memory_history():
 
 
 def profiler():
+    warnings.filterwarnings("ignore", module="torch.profiler")
     activities = [torch.profiler.ProfilerActivity.CPU]
     return torch.profiler.profile(activities=activities, profile_memory=True, with_stack=True)
 
@@ -61,10 +62,12 @@ def keep_apart():
 
 
 def timed(tool):
+    settling = max(SETTLING_STEPS, round(count * SETTLING_SECONDS / ROUND_SECONDS)) if tool is probe else 2
     with tool():
-        steps(2)
-        start, work = time.perf_counter(), time.process_time()
-        steps(count)
+        # From one line, since to the probe another would be other stacks.
+        for length in (settling, count):
+            start, work = time.perf_counter(), time.process_time()
+            steps(length)
         return time.perf_counter() - start, time.process_time() - work
 
 
