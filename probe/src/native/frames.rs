@@ -22,12 +22,11 @@ unsafe extern "C" {
 const CO_OPTIMIZED: i32 = 1;
 /// Python 3.14 keeps a flag in the lowest bit of a frame's references.
 const REFERENCE_TAG: usize = 1;
-
-/// `co_name` follows `co_filename` in all of them.
+/// `co_name` follows `co_filename` in all versions.
 const NAME_AFTER_FILENAME: usize = 8;
 const DICT_VERSION: usize = 24;
 
-/// A frame that stays as it is, with its code alive, for as long as this value is in use.
+/// A frame at one moment. Its code stays alive for as long as this value is in use; in the journal, only its code.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RawFrame {
     pub address: usize,
