@@ -6,8 +6,9 @@ from collections import defaultdict
 
 from benchmarks.session import Session
 
-ROUNDS = 31
+ROUNDS = 25
 WORKLOADS = ("mlp", "mlp-cpu", "resnet", "gpt2", "python")
+QUIET = {"KINETO_LOG_LEVEL": "5", "TORCH_CPP_LOG_LEVEL": "ERROR"}
 
 
 def main(env, _folder, *workloads):
@@ -16,7 +17,7 @@ def main(env, _folder, *workloads):
     with Session(env) as session:
         for workload in workloads or WORKLOADS:
             by_tool = defaultdict(list)
-            for figures in session.run("rounds.py", workload, ROUNDS, min(cores), max(cores), KINETO_LOG_LEVEL="5"):
+            for figures in session.run("rounds.py", workload, ROUNDS, min(cores), max(cores), **QUIET):
                 by_tool[figures["tool"]].append(figures)
             print(f"{workload}: {median(by_tool['itself'], 'step') * 1000:.2f} ms a step")
             for tool, rounds in by_tool.items():

@@ -8,7 +8,6 @@ import time
 import warnings
 from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
-from pathlib import Path
 
 import torch
 import vramlens
@@ -16,15 +15,18 @@ from reporting import report
 from workloads import WORKLOADS
 
 ROUND_SECONDS = 0.1
-# For the server to connect and the first censuses to be over.
-SETTLING_SECONDS, SETTLING_STEPS = 0.2, 30
+# For the server to connect, the first censuses to be over, and the probe to take the loop for a routine.
+SETTLING_SECONDS, SETTLING_STEPS = 0.6, 30
 OTHER_TOOLS_ROUNDS = 3
 
 
 @contextmanager
 def probe():
+    own = threads()
     vramlens.attach()
-    keep_apart()
+    # The program has the last core, and the probe's threads share the first with the server and the editor.
+    for thread in threads() - own:
+        os.sched_setaffinity(thread, {first_core})
     yield
     vramlens.detach()
 
@@ -54,11 +56,8 @@ def memlab():
     return LineProfiler(steps)
 
 
-def keep_apart():
-    """The program has the last core, and the probe's threads share the first with the server."""
-    for thread in Path("/proc/self/task").iterdir():
-        is_probes = (thread / "comm").read_text().startswith("vramlens")
-        os.sched_setaffinity(int(thread.name), {first_core if is_probes else last_core})
+def threads():
+    return set(map(int, os.listdir("/proc/self/task")))
 
 
 def timed(tool):
@@ -79,9 +78,9 @@ def compare(name, tool, before):
 
 
 workload, rounds, first_core, last_core = sys.argv[1], *map(int, sys.argv[2:])
+os.sched_setaffinity(0, {last_core})
 steps, count = WORKLOADS[workload](), 10
 timed(nullcontext)
-keep_apart()
 count = math.ceil(count * ROUND_SECONDS / timed(nullcontext)[0])
 plain = timed(nullcontext)
 for _ in range(rounds):
