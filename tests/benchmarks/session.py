@@ -5,7 +5,6 @@ import queue
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import psutil
@@ -14,12 +13,10 @@ from support.editor import Editor
 
 PROGRAMS = Path(__file__).with_name("programs")
 WORKLOADS = PROGRAMS / "workloads.py"
-# As often as the server tells an editor that the view has changed.
-VIEW_SECONDS = 0.25
 
 
 class Session:
-    """Asks for the hints of one document at each refresh, and then for its view if one is due."""
+    """Asks for the hints of one document, or for its view, whenever the server says that they have changed."""
 
     def __init__(self, env, shown=WORKLOADS, views=False):
         self.env, self.editor = env, Editor(env, minimumHintMiB=0)
@@ -27,7 +24,7 @@ class Session:
         self.uri = shown(self.editor) if callable(shown) else self.editor.open_file(shown)
         self.hints = self.views = 0
         self._closed = threading.Event()
-        self._follower = threading.Thread(target=self._follow, args=(views,))
+        self._follower = threading.Thread(target=self._follow)
 
     def __enter__(self):
         self._follower.start()
@@ -39,16 +36,15 @@ class Session:
         self.editor.close()
         assert failure or self.hints, "the editor never had a hint, so the server was not following the program"
 
-    def _follow(self, views):
-        view_due = 0
+    def _follow(self):
         while not self._closed.is_set():
             try:
-                self.editor.refreshes.get(timeout=VIEW_SECONDS)
+                changed = self.editor.refreshes.get(timeout=0.25)
             except queue.Empty:
                 continue
-            self.hints += bool(self.editor.raw_hints(self.uri))
-            if views and time.monotonic() > view_due:
-                view_due = time.monotonic() + VIEW_SECONDS
+            if changed == "hints":
+                self.hints += bool(self.editor.raw_hints(self.uri))
+            else:
                 self.views += bool(self.editor.request("vramlens/view", textDocument={"uri": self.uri}))
 
     def server_mib(self):
