@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from support.nursery import Nursery
 
 # Tests run side by side, where the threads of OpenMP only spin against each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# A job in the background ignores Ctrl-C, and so would the programs that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest_plugins = ["support.browser"]
 

@@ -204,6 +204,8 @@ def a_copy_has_figures_of_its_own_also_after_a_restart(page, jupyter):
     expect(notebook.underline("losses.append")).to_be_visible()
     expect(notebook.hint("kept =")).to_have_count(0)
 
+    # Jupyter can lose its connection to a kernel that is restarted while it starts.
+    page.wait_for_function("jupyterapp.shell.currentWidget.sessionContext.kernelDisplayStatus == 'idle'")
     command(page, "notebook:restart-run-all")
     page.locator(".jp-Dialog").get_by_role("button", name="Confirm Kernel Restart").click()
     expect(notebook.hint("x = torch")).to_contain_text("+4 MiB")

@@ -19,7 +19,7 @@ class Session:
     """Asks for the hints of one document, or for its view, whenever the server says that they have changed."""
 
     def __init__(self, env, shown=WORKLOADS, views=False):
-        self.env, self.editor = env, Editor(env, minimumHintMiB=0)
+        self.env, self.editor = env, Editor(env, minimumHintMiB=0, views=views)
         self.server = psutil.Process(self.editor.process.pid)
         self.uri = shown(self.editor) if callable(shown) else self.editor.open_file(shown)
         self.hints = self.views = 0

@@ -30,7 +30,7 @@ class Companion:
         return self._process.poll() is None
 
     def ask(self, question: str, patience: float, *, after: int = 0, at_rest: bool = False, **details: Any) -> Any:
-        """`server/src/cli/companion.rs` has the questions. One that gets no answer ends the companion."""
+        """`server/src/cli/companion/answers.rs` has the questions. One that gets no answer ends the companion."""
         try:
             answer = json.loads(
                 self._exchange({"ask": question, "after": after, "at_rest": at_rest, **details}, patience)

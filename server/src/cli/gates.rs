@@ -4,7 +4,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use serde::de::value::Error;
-use vramlens_protocol::report::{Device, Kind, Report};
+use vramlens_protocol::report::{Device, Kind, Report, Tagged};
 
 use crate::present::process::{Process, place_label};
 use crate::present::size::size;
@@ -31,7 +31,7 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
 }
 
 /// Beside a GPU, host memory is where results are meant to go.
-pub fn limited_devices(report: &Report) -> impl Iterator<Item = &vramlens_protocol::report::Tagged<Device>> {
+pub fn limited_devices(report: &Report) -> impl Iterator<Item = &Tagged<Device>> {
     let uses_gpu = report.devices.iter().any(|device| device.id != "cpu" && device.peak_bytes > Some(0));
     report.devices.iter().filter(move |device| device.id != "cpu" || !uses_gpu)
 }

@@ -1,25 +1,20 @@
-//! `vramlens companion`: the server for a kernel or test run that has no editor. `_companion.py` is its only caller.
-//!
-//! It follows one process, and answers each line of JSON on standard input with one on standard output.
+//! What a companion can be asked, and its answers.
 
 use std::collections::HashMap;
-use std::io::{self, Write};
-use std::process::ExitCode;
-use std::time::Duration;
-use std::{env, fs, thread};
+use std::env;
 
 use anstream::adapter::strip_str;
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use vramlens_protocol::host::{self, now};
+use vramlens_protocol::host::now;
 use vramlens_protocol::probe::Origin;
 use vramlens_protocol::recording::Launch;
 use vramlens_protocol::report::{Kind, Report};
 
-use super::gates::{limited_devices, parse_size};
-use super::python;
-use crate::measure::{Hub, Session, lock};
+use crate::cli::gates::{limited_devices, parse_size};
+use crate::cli::python;
+use crate::measure::Session;
 use crate::present::html::{self, Assets, Contents};
 use crate::present::listing::{Listing, listings};
 use crate::present::process::Process;
@@ -27,29 +22,9 @@ use crate::present::size::size;
 use crate::present::{report, text};
 use crate::settings::Settings;
 
-#[derive(clap::Args)]
-pub struct Options {
-    pid: u32,
-    /// Keep what the `entries` question needs
-    #[arg(long)]
-    journal: bool,
-}
-
-#[derive(Deserialize)]
-struct Request {
-    /// The answer waits for the probe's figures of this time, and with `at_rest` for the end of that run.
-    after: u64,
-    at_rest: bool,
-    /// The cells that have been typed since the last request, with their numbers.
-    #[serde(default)]
-    typed: Vec<(u64, String)>,
-    #[serde(flatten)]
-    question: Question,
-}
-
 #[derive(Deserialize)]
 #[serde(tag = "ask", rename_all = "snake_case")]
-enum Question {
+pub enum Question {
     /// Answered once the probe is connected.
     Ready,
     /// What was found during the latest cell, and if `annotated` its source and plot.
@@ -66,33 +41,8 @@ enum Question {
     },
 }
 
-pub fn run(options: Options) -> Result<ExitCode> {
-    let sockets = fs::read_dir(host::socket_directory()?)?.flatten().map(|entry| entry.path());
-    let mut streams =
-        sockets.filter(|path| host::socket_pid(path) == Some(options.pid)).flat_map(|it| host::connect(&it));
-    let stream = streams.next().context("the probe is not listening")?;
-    let hub = Hub::for_command(options.journal);
-    let follower = hub.clone();
-    thread::spawn(move || {
-        // Forked workers may keep standard input open long after the process has gone.
-        let outcome = follower.follow(&stream).map_err(|error| eprintln!("vramlens: {error:#}"));
-        std::process::exit(outcome.map_or(2, |()| 0));
-    });
-    let mut numbers = HashMap::new();
-    for line in io::stdin().lines() {
-        let Request { after, at_rest, typed, question } = serde_json::from_str(&line?)?;
-        numbers.extend(typed.into_iter().map(|(number, text)| (text.trim().to_owned(), number)));
-        let is_current = |it: &Session| it.history.heard_until >= after && !(at_rest && it.status.running);
-        while !lock(&hub.sessions).first().is_some_and(|it| is_current(it) || it.status.failure.is_some()) {
-            thread::sleep(Duration::from_millis(1));
-        }
-        let answer = answer(question, &mut lock(&hub.sessions)[0], &numbers);
-        writeln!(io::stdout(), "{}", answer.unwrap_or_else(|error| json!({"error": format!("{error:#}")})))?;
-    }
-    Ok(ExitCode::SUCCESS)
-}
-
-fn answer(question: Question, session: &mut Session, numbers: &HashMap<String, u64>) -> Result<Value> {
+/// `numbers` has IPython's number for each cell's text.
+pub fn answer(question: Question, session: &mut Session, numbers: &HashMap<String, u64>) -> Result<Value> {
     match question {
         Question::Ready => Ok(json!({})),
         Question::Entries => Ok(json!({"text": serde_json::to_string(&session.take_entry())? + "\n"})),
