@@ -204,6 +204,13 @@ impl<'py> Heap<'py> {
         is_done
     }
 
+    /// All but those that only C code holds.
+    pub fn named_tensors(&self) -> Vec<NodeId> {
+        let unnamed = self.roots.iter().filter(|root| root.route.path.is_empty()).map(|root| root.node);
+        let unnamed: FxHashSet<_> = unnamed.collect();
+        self.tensors.iter().copied().filter(|tensor| !unnamed.contains(tensor)).collect()
+    }
+
     /// The nodes that have something beneath them still to be opened.
     pub fn unfinished(&self) -> FxHashSet<NodeId> {
         let mut unfinished = FxHashSet::default();

@@ -44,7 +44,11 @@ pub fn divide<'py>(heap: &Heap<'py>, bearing: &Bearing, graphs: &mut Graphs<'_, 
         }
     }
     let in_optimizers = optimizers_blocks(heap, graphs);
-    let all = graphs.reach(&heap.tensors)?;
+    let (mut all, named) = (graphs.reach(&heap.tensors)?, heap.named_tensors());
+    if named.len() < heap.tensors.len() {
+        // A saved tensor's Python object lives on with its graph, and is no use of it.
+        all.extend(graphs.reach(&named)?);
+    }
     let mut parts = BTreeMap::<(Device, Role, &[usize]), (u64, Reached)>::new();
     let mut roles = BTreeMap::new();
     for (address, device, size, phase) in state::with(|probe| probe.ledger.blocks().collect::<Vec<_>>())? {

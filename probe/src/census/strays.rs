@@ -2,13 +2,12 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyList;
-use rustc_hash::FxHashSet;
 use vramlens_ledger::Reached;
 use vramlens_protocol::census::{Growth, Repeats, Route};
 
 use super::allowance::{SEARCHING, time_worked};
 use super::graph::Graphs;
-use super::heap::{Heap, NodeId};
+use super::heap::Heap;
 use super::roots::Roots;
 use super::survey::Plan;
 use super::{Object, garbage};
@@ -77,10 +76,7 @@ impl<'py> Seeker<'_, '_, '_, 'py> {
     fn strays(&mut self, by_any: bool) -> Option<Reached> {
         let heap = &*self.heap;
         self.graphs.note(heap);
-        let unnamed: FxHashSet<NodeId> =
-            heap.roots.iter().filter(|root| !by_any && root.route.path.is_empty()).map(|root| root.node).collect();
-        let tensors: Vec<_> = heap.tensors.iter().copied().filter(|tensor| !unnamed.contains(tensor)).collect();
-        let found = self.graphs.reach(&tensors)?;
+        let found = if by_any { self.graphs.reach(&heap.tensors) } else { self.graphs.reach(&heap.named_tensors()) }?;
         if self.is_whole {
             return state::with(|probe| probe.ledger.strays(&found));
         }
