@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 use tower_lsp_server::ls_types::notification::Notification;
@@ -15,16 +15,15 @@ use crate::measure::{Change, lock};
 /// The least time between two rounds of refreshing the editor, unless the user has typed.
 const REFRESH_SPACING: Duration = Duration::from_millis(80);
 const VIEW_SPACING: Duration = Duration::from_millis(250);
-/// The further wait while nothing but the timeline moves.
-const ROUTINE_WAIT: Duration = Duration::from_millis(750);
+/// Once changes have come without a break for `BRISK_SPELL`, as in training, views come less often.
+const ROUTINE_VIEW_SPACING: Duration = Duration::from_secs(1);
+const BRISK_SPELL: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Signals {
     figures: Notify,
     edits: Notify,
     views: Notify,
-    /// `figures` again, for the task that announces views.
-    news: Notify,
 }
 
 impl Signals {
@@ -32,7 +31,6 @@ impl Signals {
         self.views.notify_one();
         if change == Change::Figures {
             self.figures.notify_one();
-            self.news.notify_one();
         }
     }
 
@@ -51,11 +49,16 @@ impl Notification for DidChange {
 
 impl Backend {
     pub(super) async fn keep_announcing_views(self) {
+        let mut last_break = Instant::now();
         loop {
+            let waiting_since = Instant::now();
             self.signals.views.notified().await;
+            if waiting_since.elapsed() > VIEW_SPACING {
+                last_break = Instant::now();
+            }
             self.client.send_notification::<DidChange>(Default::default()).await;
-            tokio::time::sleep(VIEW_SPACING).await;
-            let _ = tokio::time::timeout(ROUTINE_WAIT, self.signals.news.notified()).await;
+            let is_routine = last_break.elapsed() > BRISK_SPELL;
+            tokio::time::sleep(if is_routine { ROUTINE_VIEW_SPACING } else { VIEW_SPACING }).await;
         }
     }
 
