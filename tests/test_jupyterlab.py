@@ -104,17 +104,15 @@ def test_a_day_in_jupyterlab(jupyter, page):
 
 
 def a_cold_run_gets_hints_and_a_warning(notebook):
-    page, popup = notebook.page, notebook.popup
+    page = notebook.page
     expect(notebook.underline("losses.append")).to_be_visible()
     command(page, "notebook:run-all-cells")
     expect(notebook.hint("model = nn")).to_contain_text("+201 MiB")
     expect(notebook.hint("kept =")).to_contain_text("+256 MiB")
     notebook.usage.click()
-    notebook.hint("model = nn").hover()
-    expect(popup).to_contain_text(re.compile(r"Still alive from this line\s+201 MiB"))
+    notebook.point_at(notebook.hint("model = nn"), r"Still alive from this line\s+201 MiB")
     screenshot(page, "lab-hint")
-    notebook.underline("losses.append").hover()
-    expect(popup).to_contain_text(re.compile(r"losses.* MiB"))
+    notebook.point_at(notebook.underline("losses.append"), r"losses.* MiB")
     screenshot(page, "lab-warning")
 
 
@@ -145,7 +143,7 @@ def a_fix_ends_the_leak(notebook):
     page.keyboard.press("Control+z")
     expect(notebook.line("losses.append(loss)")).to_be_visible()
 
-    notebook.underline("losses.append").hover()
+    notebook.point_at(notebook.underline("losses.append"), "no_grad")
     notebook.popup.get_by_role("button", name="no_grad").click()
     expect(notebook.line("with torch.no_grad():")).to_be_visible()
     notebook.line("model.eval()").click()
@@ -192,8 +190,7 @@ def figures_outlive_the_page_and_the_server(page, jupyter):
     notebook.line("import torch").click()
     page.keyboard.press("Enter")
     expect(notebook.panel).to_contain_text("code cell 1, line 6")
-    notebook.hint("model = nn").hover()
-    expect(notebook.popup).to_contain_text("201 MiB")
+    notebook.point_at(notebook.hint("model = nn"), "201 MiB")
     command(page, "notebook:interrupt-kernel")
 
 

@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect
 
 from support.editor import eventually
@@ -107,3 +110,15 @@ class NotebookPage:
 
     def underline(self, text):
         return self.line(text).locator(".vramlens-lab-underline").first
+
+    def point_at(self, target, pattern):
+        """Until the popup says that. It closes, or never opens, if what is under the pointer is redrawn."""
+
+        def attempt():
+            self.page.mouse.move(0, 0)
+            target.hover()
+            with suppress(PlaywrightTimeout):
+                self.popup.filter(has_text=re.compile(pattern)).wait_for(timeout=4000)
+            return " ".join(self.popup.all_text_contents())
+
+        eventually(attempt, lambda text: re.search(pattern, text))

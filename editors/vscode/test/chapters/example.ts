@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import * as path from "node:path";
-import { eventually } from "../support/eventually";
+import { eventually, GESTURE_MS } from "../support/eventually";
 import { Notebook } from "../support/notebook";
 import { Panel } from "../support/panel";
 import type { Scene } from "../support/scenario";
@@ -21,7 +21,7 @@ export async function openExample({ workbench, step, picture }: Scene): Promise<
     await eventually(async () => {
       await workbench.runCommand("View: Close All Editors");
       await workbench.runCommand("vramlens: Open Walkthrough");
-      await page.getByRole("heading", { name: "Get Started with vramlens", level: 2 }).waitFor({ timeout: 4000 });
+      await page.getByRole("heading", { name: "Get Started with vramlens", level: 2 }).waitFor({ timeout: GESTURE_MS });
     });
     const steps = page.locator(".getting-started-step");
     await steps.getByText("Run the first cell, and allow access").click();
@@ -59,14 +59,14 @@ export async function findTheLeak({ workbench, step, picture }: Scene, notebook:
   await step("warns on the line that keeps the graphs", async () => {
     await notebook.expectOnlyWarningOn(LEAK);
     await notebook.expectHint(LEAK, /^⚠ keeps 24 MiB per iteration$/);
-    assert.match(await notebook.hover(LEAK), /losses.* keeps the autograd graph/);
+    await notebook.expectHover(LEAK, /losses.* keeps the autograd graph/);
     await picture("warning");
     await workbench.page.keyboard.press("Escape");
   });
 
   await step("explains a hint, with the library frames beneath it", async () => {
     // 40 graphs of 24 MiB are still alive.
-    await expectText(await notebook.hoverHint(FORWARD), /cuda:0.*9\d\d MiB.*\w+\.py/);
+    await notebook.expectHintTooltip(FORWARD, /cuda:0.*9\d\d MiB.*\w+\.py/);
     await picture("hint");
     await workbench.page.keyboard.press("Escape");
   });
@@ -114,7 +114,7 @@ export async function surviveChanges({ server, workbench, step }: Scene, noteboo
 
 export async function fixTheLeak({ workbench, step, picture }: Scene, notebook: Notebook): Promise<void> {
   await step("applies the quick fix", async () => {
-    await notebook.openQuickFixes(LEAK, "loss.detach()");
+    await notebook.openQuickFixes(LEAK, /loss\.detach\(\)/);
     await workbench.page.keyboard.press("Enter");
     await eventually(async () => {
       assert.equal(await notebook.line(FIXED).count(), 1);
@@ -130,7 +130,7 @@ export async function fixTheLeak({ workbench, step, picture }: Scene, notebook: 
     await notebook.expectNone(notebook.warnings);
     await notebook.expectHint(FIXED, /^$/);
     await expectText(new Panel(workbench).holders.first(), /^(model|encoder)/);
-    await expectText(await notebook.hoverHint(FORWARD), /run before.*9\d\d MiB/i);
+    await notebook.expectHintTooltip(FORWARD, /run before.*9\d\d MiB/i);
     await picture("fixed");
     await workbench.page.keyboard.press("Escape");
   });

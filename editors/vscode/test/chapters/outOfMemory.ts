@@ -41,15 +41,16 @@ export async function outOfMemory({ server, workbench, step, picture }: Scene): 
   await step("shows a name and a line as text", async () => {
     const kept = panel.holders.last();
     assert.ok((await kept.innerText()).includes(KEY));
-    await kept.locator(".monaco-icon-label").hover();
-    const tooltip = workbench.page.locator(".workbench-hover", { hasText: KEEP });
-    await tooltip.waitFor();
+    // Markup would leave the tooltip without its brackets, tag or icon name.
+    const literally = new RegExp(KEEP.replace(/\W/g, "\\$&"));
+    const tooltip = workbench.page.locator(".workbench-hover");
+    await workbench.raise(() => kept.locator(".monaco-icon-label").hover(), tooltip, literally);
     assert.equal(await tooltip.or(kept).locator("a[data-href], img, .codicon-bug").count(), 0);
     await picture("holder");
   });
 
   await step("releases pinned memory after saying what goes, and reports what came back", async () => {
-    await notebook.openQuickFixes(SHOW, "Release pinned memory");
+    await notebook.openQuickFixes(SHOW, /Release pinned memory/);
     await workbench.page.keyboard.press("Enter");
     await expectText(workbench.dialog, /oom\.ipynb.*Out\[3\].*2 GiB.*%debug.*Your variables/);
     await picture("release");

@@ -19,6 +19,10 @@ export class Editor {
     return this.root.locator(".view-line [class*=dyn-rule]");
   }
 
+  private get tooltip(): Locator {
+    return this.workbench.page.locator(".monaco-resizable-hover .monaco-hover:visible");
+  }
+
   line(code: string): Locator {
     return this.root.locator(".view-line", { hasText: code });
   }
@@ -54,26 +58,27 @@ export class Editor {
     await this.line(code).click({ position: { x: 60, y: 8 } });
   }
 
-  /** Returns the hover's text. */
-  async hover(code: string): Promise<string> {
-    await this.click(code);
-    await this.workbench.runCommand("Show or Focus Hover");
-    const hover = this.workbench.page.locator(".monaco-resizable-hover .monaco-hover:visible");
-    return plainSpaces(await hover.innerText());
+  async expectHover(code: string, pattern: RegExp): Promise<void> {
+    const ask = async () => {
+      await this.click(code);
+      await this.workbench.runCommand("Show or Focus Hover");
+    };
+    await this.workbench.raise(ask, this.tooltip, pattern);
   }
 
-  /** Opens the quick fix menu and waits for an entry with that text. */
-  async openQuickFixes(code: string, title: string): Promise<void> {
-    await this.click(code);
-    await this.workbench.page.keyboard.press("Control+.");
-    await this.workbench.page.locator(".action-widget .monaco-list-row.action", { hasText: title }).first().waitFor();
+  /** Points at the hint beside a line. */
+  async expectHintTooltip(code: string, pattern: RegExp): Promise<void> {
+    await this.workbench.raise(() => this.line(code).locator("[class*=dyn-rule]").last().hover(), this.tooltip, pattern);
   }
 
-  /** Points at the hint beside a line, and returns its tooltip. */
-  async hoverHint(code: string): Promise<Locator> {
-    await this.workbench.movePointerAway();
-    await this.line(code).locator("[class*=dyn-rule]").last().hover();
-    return this.workbench.page.locator(".monaco-resizable-hover .monaco-hover:visible");
+  /** Leaves the menu open, once an entry matches. */
+  async openQuickFixes(code: string, title: RegExp): Promise<void> {
+    const { page } = this.workbench;
+    const ask = async () => {
+      await this.click(code);
+      await page.keyboard.press("Control+.");
+    };
+    await this.workbench.raise(ask, page.locator(".action-widget .monaco-list-row.action"), title);
   }
 
   async expectCursorOn(code: string): Promise<void> {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import * as path from "node:path";
 import { type Browser, chromium, type FrameLocator, type Locator, type Page } from "playwright-core";
-import { eventually, PATIENCE_MS } from "./eventually";
+import { eventually, GESTURE_MS, PATIENCE_MS } from "./eventually";
 import { ARTIFACTS, chromiumPath, TAKES_PICTURES } from "./inputs";
 
 /** The editor draws spaces as non-breaking ones, and pads hints with hair spaces. */
@@ -10,10 +10,10 @@ export function plainSpaces(text: string): string {
 }
 
 /** Waits until what the elements say, taken together, matches. */
-export async function expectText(elements: Locator, pattern: RegExp): Promise<void> {
+export async function expectText(elements: Locator, pattern: RegExp, patience = PATIENCE_MS): Promise<void> {
   await eventually(async () => {
     assert.match(plainSpaces((await elements.allInnerTexts()).join(" | ")), pattern);
-  });
+  }, patience);
 }
 
 async function waitForExtensions(page: Page): Promise<void> {
@@ -109,6 +109,18 @@ export class Workbench {
     await this.runCommand("Notifications: Clear All Notifications");
   }
 
+  /** Makes the gesture until the popup says that. A popup closes, or never opens, if what is under it is redrawn. */
+  async raise(gesture: () => Promise<void>, popup: Locator, pattern: RegExp): Promise<void> {
+    await eventually(async () => {
+      await this.movePointerAway();
+      await gesture();
+      await expectText(popup, pattern, GESTURE_MS).catch(async (error: unknown) => {
+        await this.page.keyboard.press("Escape");
+        throw error;
+      });
+    });
+  }
+
   /** To where it raises no tooltip. */
   async movePointerAway(): Promise<void> {
     await this.page.mouse.move(1000, 15);
@@ -125,8 +137,8 @@ export class Workbench {
     // The picker closes if something that is still loading takes the focus.
     await eventually(async () => {
       await this.page.keyboard.press(key);
-      await picker.locator("input[type=text]").fill(query, { timeout: 3000 });
-      await entry.waitFor({ timeout: 3000 });
+      await picker.locator("input[type=text]").fill(query, { timeout: GESTURE_MS });
+      await entry.waitFor({ timeout: GESTURE_MS });
     });
     await entry.click();
     await this.movePointerAway();
