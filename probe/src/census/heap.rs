@@ -34,6 +34,16 @@ pub enum Tier {
     Elsewhere,
 }
 
+/// How far the walk goes.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Extent {
+    #[default]
+    Variables,
+    /// Libraries' modules too, but not their functions and classes, which are most of the heap and seldom hold tensors.
+    LibraryData,
+    All,
+}
+
 pub struct Root {
     pub node: NodeId,
     pub route: Route,
@@ -54,8 +64,9 @@ pub struct Heap<'py> {
     /// The namespaces of modules: each leads to everything.
     pub fences: FxHashSet<usize>,
     pub user_modules: FxHashSet<String>,
-    /// Whether the walk goes through libraries' classes and modules too.
-    pub is_unfenced: bool,
+    pub extent: Extent,
+    /// Reached, and not to be opened at this extent.
+    put_off: Vec<NodeId>,
     fenced_off: Vec<(NodeId, Object<'py>)>,
     by_address: FxHashMap<usize, NodeId>,
     queue: VecDeque<NodeId>,
@@ -68,7 +79,7 @@ impl<'py> Heap<'py> {
     pub fn new(py: Python<'py>) -> Self {
         let (nodes, roots, tensors, links, fences, user_modules, fenced_off, by_address, queue, long) =
             Default::default();
-        let (classes, is_unfenced, glimpsed, visits) = (Classes::new(py), false, Vec::new(), 0);
+        let (classes, (extent, put_off, glimpsed, visits)) = (Classes::new(py), Default::default());
         Self {
             classes,
             nodes,
@@ -77,7 +88,8 @@ impl<'py> Heap<'py> {
             links,
             fences,
             user_modules,
-            is_unfenced,
+            extent,
+            put_off,
             fenced_off,
             by_address,
             queue,
@@ -97,6 +109,11 @@ impl<'py> Heap<'py> {
         }
     }
 
+    pub fn widen(&mut self, extent: Extent) {
+        self.extent = extent;
+        self.queue.extend(self.put_off.drain(..));
+    }
+
     /// Goes on through what the fences held back.
     pub fn cross_fences(&mut self) {
         for (parent, object) in std::mem::take(&mut self.fenced_off) {
@@ -110,12 +127,12 @@ impl<'py> Heap<'py> {
             return None;
         }
         if let Some(known) = self.find(object) {
-            let matters = !self.is_unfenced || class.is_tensor();
+            let matters = self.extent == Extent::Variables || class.is_tensor();
             let is_new = |&parent: &NodeId| matters && self.nodes[known].parent != Some(parent);
             self.links.extend(parent.filter(is_new).map(|parent| (parent, known)));
             return Some(known);
         }
-        if !self.is_unfenced && self.is_fenced(parent, object, class) {
+        if self.extent == Extent::Variables && self.is_fenced(parent, object, class) {
             // Classes and modules are found again from `sys.modules`.
             let is_private = matches!(class, Class::Frame | Class::Shell);
             self.fenced_off.extend(parent.filter(|_| is_private).map(|parent| (parent, object.clone())));
@@ -129,6 +146,9 @@ impl<'py> Heap<'py> {
         }
         match class.is_container().then(|| cost::of_long(&mut self.classes, object, &mut self.glimpsed)).flatten() {
             Some(cost) => self.long.push(Reverse((cost, id))),
+            None if self.extent == Extent::LibraryData && matches!(class, Class::Function | Class::Type) => {
+                self.put_off.push(id);
+            }
             None => self.queue.push_back(id),
         }
         Some(id)

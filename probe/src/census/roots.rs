@@ -3,11 +3,11 @@
 use std::rc::Rc;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyInt};
+use pyo3::types::{PyDict, PyInt, PyString};
 use vramlens_protocol::census::{Link, Route};
 
 use super::Object;
-use super::heap::{Heap, Root, Tier};
+use super::heap::{Extent, Heap, Root, Tier};
 use super::members::{instance_dict, named_items, text};
 use super::memory::Memory;
 use crate::native::frames::RawFrame;
@@ -135,7 +135,9 @@ impl<'py> Roots<'py> {
             output.route.site = state::with(|probe| probe.ledger.displayed_at(number)).flatten();
             self.lesser.push(output);
         }
-        let globals: Vec<_> = named_items(namespace).collect();
+        // IPython adds a text for every cell that has run.
+        let globals = namespace.iter().filter(|(_, value)| !value.is_exact_instance_of::<PyString>());
+        let globals: Vec<_> = globals.filter_map(|(name, value)| Some((text(&name)?, value))).collect();
         let numbers: Rc<[_]> = whole_numbers(globals.iter()).collect();
         for (name, value) in globals {
             let is_blank = name.strip_prefix('_').is_some_and(|rest| rest.chars().all(|c| c == '_' || c.is_numeric()));
@@ -183,16 +185,17 @@ impl<'py> Roots<'py> {
         heap.walk(deadline)
     }
 
-    /// Walks all else that can be reached. Returns whether it got to the end in time.
-    pub fn walk_libraries(&self, heap: &mut Heap<'py>, deadline: u64) -> bool {
-        heap.is_unfenced = true;
-        for (name, module) in self.modules.iter().flat_map(named_items) {
+    /// Walks on through libraries. Returns whether it got to the end in time.
+    pub fn walk_libraries(&self, heap: &mut Heap<'py>, extent: Extent, deadline: u64) -> bool {
+        let modules = self.modules.as_ref().filter(|_| heap.extent == Extent::Variables);
+        heap.widen(extent);
+        for (name, module) in modules.into_iter().flat_map(named_items) {
             let route = Route { path: vec![name], through: vec![Link::LibraryState], site: None };
             heap.add_root(&module, |node| Root { node, route, tier: Tier::Elsewhere, numbers: Rc::default() });
         }
-        heap.walk(deadline) && {
+        if extent == Extent::All && heap.walk(deadline) {
             heap.cross_fences();
-            heap.walk(deadline)
         }
+        heap.walk(deadline)
     }
 }

@@ -1,4 +1,4 @@
-//! Looks for the holders of blocks that no variable leads to: in young garbage, and then in the whole heap.
+//! Looks for the holders of blocks that no variable leads to: in young garbage, libraries, and the whole heap.
 
 use pyo3::prelude::*;
 use pyo3::types::PyList;
@@ -7,7 +7,7 @@ use vramlens_protocol::census::{Growth, Repeats, Route};
 
 use super::allowance::{SEARCHING, time_worked};
 use super::graph::Graphs;
-use super::heap::Heap;
+use super::heap::{Extent, Heap};
 use super::roots::Roots;
 use super::survey::Plan;
 use super::{Object, garbage};
@@ -126,6 +126,10 @@ impl<'py> Seeker<'_, '_, '_, 'py> {
     fn search(&mut self, roots: &Roots<'py>, strays: &Reached, worth: Worth) -> PyResult<bool> {
         let deadline = time_worked() + SEARCH_MICROSECONDS;
         self.graphs.deadline = deadline;
+        let is_quick_look_due = worth == Worth::Naming && self.is_waited_for();
+        if is_quick_look_due && self.walk_libraries(roots, Extent::LibraryData, strays, deadline).is_none() {
+            return Ok(false);
+        }
         let (all, heap) = (garbage::all_objects(self.graphs.tensors.torch.py())?, &mut *self.heap);
         // Listing objects is far cheaper than walking them, and there may be no tensor to find.
         let mut is_stray = |object: &Object<'py>| {
@@ -154,17 +158,25 @@ impl<'py> Seeker<'_, '_, '_, 'py> {
         strays: &Reached,
         deadline: u64,
     ) -> Option<Vec<Object<'py>>> {
-        let was_whole = std::mem::take(&mut self.is_whole);
-        // What the variables lead to must not be put down to a library that can reach it too.
-        self.heap.without_long(|heap| heap.walk(deadline) && roots.walk_libraries(heap, deadline)).then_some(())?;
-        self.is_whole = was_whole;
-        // A program that is running need not wait for the rest, once most of the blocks have a holder.
-        if self.plan.namespace.is_none() && !self.plan.is_patient && self.strays(false)?.len() * 2 <= strays.len() {
-            return None;
-        }
+        self.walk_libraries(roots, Extent::All, strays, deadline)?;
         self.is_whole = self.heap.walk(deadline);
         let held_by_c = self.is_whole.then(|| garbage::walk(self.heap, all, deadline)).flatten();
         self.is_whole = held_by_c.is_some();
         held_by_c
+    }
+
+    /// `None` if the search is to end here: for lack of time, or as a running program need not wait for more.
+    fn walk_libraries(&mut self, roots: &Roots<'py>, extent: Extent, strays: &Reached, deadline: u64) -> Option<()> {
+        let was_whole = std::mem::take(&mut self.is_whole);
+        // What the variables lead to must not be put down to a library that can reach it too.
+        let walk = |heap: &mut Heap<'py>| heap.walk(deadline) && roots.walk_libraries(heap, extent, deadline);
+        self.heap.without_long(walk).then_some(())?;
+        self.is_whole = was_whole;
+        let has_found_most = self.is_waited_for() && self.strays(false)?.len() * 2 <= strays.len();
+        (!has_found_most).then_some(())
+    }
+
+    fn is_waited_for(&self) -> bool {
+        self.plan.namespace.is_none() && !self.plan.is_patient
     }
 }
