@@ -42,8 +42,7 @@ def outputs(tmp_path_factory):
         steps = {"frozen": "y = 2", "after frozen": "y = 3", "asked": "%vramlens report", "off": "%vramlens off"}
         found |= {name: kernel.outputs(code) for name, code in steps.items()}
         found |= {"left": companions(), "while off": kernel.outputs(LEAK)}
-        kernel.outputs("%load_ext vramlens")
-        return found | {"on again": kernel.outputs(f"{SETUP}\n{LEAK}")}
+        return found | {"on again": kernel.outputs(f"%load_ext vramlens\n{SETUP}\n{LEAK}")}
     finally:
         kernel.close()
 
@@ -84,7 +83,7 @@ def test_a_frozen_server_costs_one_message(outputs):
     assert outputs["after frozen"] == []
 
 
-def test_off_leaves_nothing_and_loading_starts_again(outputs):
+def test_off_leaves_nothing_and_loading_starts_again_in_its_own_cell(outputs):
     assert (outputs["left"], outputs["while off"]) == ([], [])
     assert "warning: leak" in shown(outputs["on again"], "text/plain")
 

@@ -14,6 +14,7 @@ from typing import Any
 from vramlens import _magic, _probe, _torch
 from vramlens._cells import Cells
 from vramlens._failure import reported, say
+from vramlens._outputs import Outputs
 
 RUNNER_VARIABLE = "VRAMLENS_RUNNER"
 
@@ -38,8 +39,10 @@ def attach(shell: Any = None) -> None:
             _probe.begin_script()
             undo.callback(lambda: _probe.end_run(vars(sys.modules["__main__"])))
         else:
-            Cells(shell).watch(undo)
-            _magic.register(shell, undo)
+            outputs = Outputs(shell)
+            outputs.watch(undo)
+            Cells(shell, outputs).watch(undo)
+            _magic.register(shell, outputs, undo)
         # A thread that reads frames while the interpreter shuts down would crash it.
         atexit.register(_detach_at_exit)
         undo.callback(atexit.unregister, _detach_at_exit)

@@ -9,14 +9,16 @@ from typing import Any
 
 from vramlens import _probe
 from vramlens._failure import essential
+from vramlens._outputs import Outputs
 
 # What `%%time` compiles its body as.
 TIMED_NAMES = ("<timed exec>", "<timed eval>")
 
 
 class Cells:
-    def __init__(self, shell: Any) -> None:
+    def __init__(self, shell: Any, outputs: Outputs) -> None:
         self._shell = shell
+        self._outputs = outputs
         self._cache = shell.compile.cache
         self._source: int | None = None
         self._text = ""
@@ -48,6 +50,8 @@ class Cells:
         if cell_id or is_in_history:
             number = self._running_number() if is_in_history else None
             self._text, self._source = text, _probe.begin_cell(cell_id, text, number)
+            if self._source is not None:
+                self._outputs.begin_cell(text)
 
     def _running_number(self) -> int:
         """The running cell's key in `Out`. Versions of IPython differ on when they count a cell."""
@@ -69,6 +73,7 @@ class Cells:
                 # It came during the census. IPython would print it and go on; a failed cell stops those queued.
                 if result is not None and result.success:
                     result.error_in_exec = interrupt.with_traceback(None)
+            self._outputs.end_cell()
 
     def _cache_and_name(self, transformed_code: str, *args: Any, **kwargs: Any) -> Any:
         filename = self._cache(transformed_code, *args, **kwargs)

@@ -14,11 +14,10 @@ from vramlens._release import release
 outputs: Outputs | None = None
 
 
-def register(shell: Any, undo: ExitStack) -> None:
+def register(shell: Any, own: Outputs, undo: ExitStack) -> None:
     global outputs
-    outputs = own = Outputs(shell)
+    outputs = own
     undo.callback(_forget_outputs)
-    own.watch(undo)
 
     def vramlens(line: str) -> None:
         """Shows where GPU memory went.

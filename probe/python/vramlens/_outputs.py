@@ -21,14 +21,10 @@ class Outputs:
         self._companion: Companion | None = None
         self._relay: Companion | None = None
         self._cells_told = 0
-        # The outermost running cell, and when the latest began.
-        self._running: Any = None
+        self._is_running = self._is_annotated = False
         self._began = 0
 
     def watch(self, undo: ExitStack) -> None:
-        for event, callback in (("pre_run_cell", self._before), ("post_run_cell", self._after)):
-            self._shell.events.register(event, callback)
-            undo.callback(self._shell.events.unregister, event, callback)
         self._shell.input_transformers_cleanup.append(_hide_cell_magic)
         undo.callback(self._shell.input_transformers_cleanup.remove, _hide_cell_magic)
         undo.callback(self._close)
@@ -47,20 +43,16 @@ class Outputs:
             self._relay.close()
             self._relay = None
         self._relay = self._relay or Companion(keeps_journal=True)
-        return str(self._relay.ask("entries", ASKED_PATIENCE, after=self._began, at_rest=not self._running)["text"])
+        return str(self._relay.ask("entries", ASKED_PATIENCE, after=self._began, at_rest=not self._is_running)["text"])
 
-    def _before(self, info: Any) -> None:
-        # Editors run code of their own outside the history.
-        if self._running is None and info.store_history:
-            self._running, self._began = info, now()
-            if _has_cell_magic(info.raw_cell):
-                with reported("annotate this cell"):
-                    self._start()
+    def begin_cell(self, text: str) -> None:
+        self._is_running, self._is_annotated, self._began = True, _has_cell_magic(text), now()
+        if self._is_annotated:
+            with reported("annotate this cell"):
+                self._start()
 
-    def _after(self, result: Any) -> None:
-        if self._running is None or (result is not None and result.info is not self._running):
-            return
-        annotated, self._running = _has_cell_magic(self._running.raw_cell), None
+    def end_cell(self) -> None:
+        self._is_running, annotated = False, self._is_annotated
         if annotated or self._shows_findings:
             patience = ASKED_PATIENCE if annotated else UNASKED_PATIENCE
             with reported("show findings, and has stopped trying until %reload_ext vramlens"):
