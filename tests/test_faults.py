@@ -17,7 +17,7 @@ import pytest
 from support.editor import Editor, Notebook, eventually
 from support.listener import Listener
 from support.machine import MIB, PROGRAMS, has_real_gpu, vramlens
-from support.runs import script
+from support.runs import run, script
 
 # It prints its lines' numbers, and goes on when it is told to.
 STEPS = """\
@@ -328,7 +328,7 @@ def test_an_internal_error_switches_the_probe_off_with_one_message(scene):
         ({"SIMGPU_NVML": "wddm"}, "does not tell this process from the others"),
         ({"SIMGPU_NVML": "lost"}, "fell off the bus"),
         ({"SIMGPU_NVML": "unified"}, "300 MiB"),
-        ({"SIMGPU_LIST_US": "600000000"}, "16 MiB in tensors"),
+        ({"SIMGPU_LIST_US": "600000000"}, "the NVIDIA driver does not answer"),
     ],
     ids=lambda value: "-".join(value.values()) if isinstance(value, dict) else "",
 )
@@ -343,3 +343,11 @@ def test_on_a_shared_gpu_tensor_figures_stay_exact_whatever_the_driver_does(scen
         scene.shows(editor, BOTH)
         ends_well(child)
         other.communicate(b"\n")
+
+
+@pytest.mark.skipif(has_real_gpu(), reason="needs the simulated driver")
+def test_a_run_is_reported_although_the_driver_hangs(nursery, tmp_path):
+    path = script(tmp_path, "import torch\nx = torch.empty(16 << 20, dtype=torch.uint8, device='cuda')  # x")
+    done = run(path, nursery.env | {"SIMGPU_LIST_US": "600000000"})
+    assert done.line("x", "cuda:0")["allocated_bytes"] == 16 * MIB
+    assert done.report["notes"] == ["Memory outside PyTorch is not measured: the NVIDIA driver does not answer."]

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.gpu
 SETUP = "import torch\nmodel = torch.nn.Linear(1024, 1024).cuda()\nmodel(torch.ones(1, 1024, device='cuda'));"
 SPIKE = "kept = torch.empty(1 << 20, device='cuda')\ntorch.empty(64 << 20, device='cuda').numel()"
 LEAK = "ys = []\nfor _ in range(20):\n    y = model(torch.ones(1024, 1024, device='cuda'))\n    ys.append(y.sum())"
+CELLS = (SETUP, SPIKE, LEAK, "len(ys)")
 
 
 def view(editor, uri, **options):
@@ -21,7 +22,7 @@ def view(editor, uri, **options):
 
 def settled_view(editor, notebook):
     def is_settled(found):
-        return found and found["state"] == "idle" and any(it["kind"] == "leak" for it in found["markers"])
+        return found and found["state"] == "idle" and len(found["runs"]) == len(CELLS)
 
     return eventually(lambda: view(editor, notebook.uri), is_settled)
 
@@ -29,7 +30,7 @@ def settled_view(editor, notebook):
 def assert_shows_the_run(editor, notebook):
     found = settled_view(editor, notebook)
     places, gpu = found["places"], found["devices"][0]
-    assert [places[run["place"]]["label"] for run in found["runs"]] == ["code cell 1", "code cell 2", "code cell 3"]
+    assert [places[run["place"]]["label"] for run in found["runs"]] == [f"code cell {n}" for n in range(1, 5)]
     assert {cell["uri"]: cell["summary"] for cell in found["cells"]}[notebook.cells[1]] == "+4 MiB, peak 260 MiB"
     # It lasted microseconds, far less than the time between two samples.
     for points in gpu["points"], view(editor, notebook.uri, points=12)["devices"][0]["points"]:
@@ -47,7 +48,7 @@ def assert_shows_the_run(editor, notebook):
 
 
 def test_a_notebooks_view_follows_its_kernel_through_a_crash_and_a_fix(editor, kernel, gpu):
-    notebook, other = Notebook(editor, SETUP, SPIKE, LEAK), Notebook(editor, SETUP, name="other.ipynb")
+    notebook, other = Notebook(editor, *CELLS), Notebook(editor, SETUP, name="other.ipynb")
     assert view(editor, notebook.uri) is None
     kernel.attach()
     kernel.run(notebook)
@@ -59,7 +60,7 @@ def test_a_notebooks_view_follows_its_kernel_through_a_crash_and_a_fix(editor, k
     assert len(view(editor, notebook.uri, range=[run["from"], run["to"]])["runs"]) == 1
 
     successor = type(editor)(gpu)
-    assert_shows_the_run(successor, Notebook(successor, SETUP, SPIKE, LEAK))
+    assert_shows_the_run(successor, Notebook(successor, *CELLS))
     successor.close()
 
     cell = notebook.cells[2]
@@ -91,7 +92,7 @@ def test_a_remote_kernels_figures_come_through_its_cells(editor, gpu, tmp_path):
     pytest.importorskip("ipykernel")
     from support.kernel import Kernel
 
-    notebook = Notebook(editor, SETUP, SPIKE, LEAK)
+    notebook = Notebook(editor, *CELLS)
 
     def carry(from_start=False):
         entries = kernel.output(f"print(__import__('vramlens').relay({from_start}))")

@@ -1,6 +1,7 @@
 //! What `run` and `report` end with: fixes, gates and the report.
 
 use anyhow::Result;
+use vramlens_protocol::report::Report;
 
 use super::gates::Gates;
 use super::output::{self, Format, Reporting};
@@ -36,10 +37,12 @@ pub fn conclude(
         Format::Text => text::render(&report, &listings(processes)),
         Format::Json => output::json(&report)?,
         Format::Sarif => output::sarif(&report)?,
-        Format::Html => {
-            let contents = Contents { report: &report, listings: &listings(processes), processes, span: None };
-            html::page(title, &contents, &python::view_assets()?)
-        }
+        Format::Html => page(title, &report, processes)?,
     };
     Ok(Conclusion { rendered, has_tripped })
+}
+
+pub fn page(title: &str, report: &Report, processes: &[Process]) -> Result<String> {
+    let contents = Contents { report, listings: &listings(processes), processes, span: None };
+    Ok(html::page(title, &contents, &python::view_assets()?))
 }

@@ -7,13 +7,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 
-use super::conclusion::conclude;
+use super::conclusion::{self, conclude};
 use super::gates::Gates;
 use super::output::{self, Format, Reporting};
-use super::python;
 use crate::present::comparison::{self, Side};
-use crate::present::html::{self, Contents};
-use crate::present::listing::listings;
+use crate::present::html;
 use crate::present::process::{Process, of_launch};
 use crate::present::report;
 use crate::present::text::{BOLD, painted, printable, table};
@@ -54,8 +52,7 @@ pub fn page(path: &Path) -> Result<String> {
     let processes = &of_launch(&recording.sessions, &recording.launch);
     let mut report = report::build(processes);
     report.notes.extend(recording.shortfall.clone());
-    let contents = Contents { report: &report, listings: &listings(processes), processes, span: None };
-    Ok(html::page(&path.file_name().unwrap_or_default().to_string_lossy(), &contents, &python::view_assets()?))
+    conclusion::page(&path.file_name().unwrap_or_default().to_string_lossy(), &report, processes)
 }
 
 /// Processes go by their ranks, and by their recordings too unless the ranks are all different.

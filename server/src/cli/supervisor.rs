@@ -28,7 +28,7 @@ const LONG_RUN: Duration = Duration::from_secs(3);
 const PASSED_ON: [Signal; 4] = [Signal::TERM, Signal::HUP, Signal::USR1, Signal::USR2];
 
 pub struct Supervisor<'a> {
-    pub hub: &'a Hub,
+    pub hub: &'a Arc<Hub>,
     pub launch: &'a Launch,
     pub recorder: Option<&'a mut Recorder>,
     pub shows_status: bool,

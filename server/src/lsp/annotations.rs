@@ -1,5 +1,7 @@
 //! One document's hints and hovers, from the session that last ran it.
 
+use std::ops::RangeInclusive;
+
 use tower_lsp_server::ls_types::{InlayHint, Range};
 use vramlens_protocol::probe::Site;
 
@@ -22,7 +24,7 @@ pub struct Annotations<'a> {
 
 impl<'a> Annotations<'a> {
     pub fn of(shown: &Findings<'a>) -> Option<Self> {
-        let &(session, ran) = shown.pairs.get(shown.uri)?;
+        let (session, ran) = shown.pairs.get(shown.uri)?;
         let here = Paired::new(shown.uri.clone(), ran, &shown.module.text);
         Some(Annotations { session, here, ignored: &shown.unit.settings.ignore, sessions: shown.sessions })
     }
@@ -33,36 +35,36 @@ impl<'a> Annotations<'a> {
             .filter(|found| !is_ignored(self.here.module, site.line, &found.rule, self.ignored))
     }
 
-    /// The statements that are as they ran, with their first and last lines now.
-    fn statements(&self) -> impl Iterator<Item = (Site, (u32, u32))> {
-        let lines = 1..=self.here.module.text.lines().count() as u32;
+    /// The statements that are as they ran and begin on these lines, with their first and last lines now.
+    fn statements(&self, within: RangeInclusive<u32>) -> impl Iterator<Item = (Site, (u32, u32))> {
+        let lines = self.here.now_within(within);
         lines.filter_map(|line| Some((Site { source: self.here.module.id, line }, self.here.statement(line)?)))
     }
 
     pub fn hints(&self, range: Range, minimum: u64) -> Vec<InlayHint> {
-        let (summary, style) = (self.session.summary(), Style::new(self.session, minimum));
-        let mut hints: Vec<_> = (self.statements())
+        let (summary, style) = (self.session.summary_of(self.here.module.id), Style::new(self.session, minimum));
+        let mut hints: Vec<_> = (self.statements(range.start.line..=range.end.line))
             .filter_map(|(site, (first, _))| Some((first, style.hint(summary.at(site), self.finding_at(site))?)))
             .collect();
         // Beside exact tensor figures this is mostly the CUDA context; the hover's device totals include it.
         if !self.session.uses_gpu() || self.session.status.sampled_because.is_some() {
             let unplaced = summary.unplaced.get(&self.here.module.id).and_then(|figures| style.unplaced_hint(figures));
-            hints.extend(self.statements().next().map(|(_, (first, _))| first).zip(unplaced));
+            let first = self.statements(0..=range.end.line).next().map(|(_, (first, _))| first);
+            hints.extend(first.filter(|&first| first >= range.start.line).zip(unplaced));
         }
-        hints.retain(|(line, _)| (range.start.line..=range.end.line).contains(line));
         hints.into_iter().map(|(line, label)| to_proto::hint(&self.here, line, label)).collect()
     }
 
     /// Blocks of Markdown.
     pub fn hover(&self, line: u32, remedies: &[String]) -> Option<Vec<String>> {
         let (session, module) = (self.session, self.here.module);
-        let (summary, earlier) = (session.summary(), session.outcome_before(module, self.sessions));
+        let (summary, earlier) = (session.summary_of(module.id), session.outcome_before(module, self.sessions));
+        let now = session.outcome(module);
         let before = |site: Site| Before::of(earlier.as_ref()?, &module.text, site.line);
-        let verdict = |site: Site| before(site)?.verdict(&session.outcome(module), site.line, session.is_running());
-        let (site, _) =
-            (self.statements().filter(|(_, (first, last))| (*first..=*last).contains(&line))).find(|&(site, _)| {
-                summary.lines.contains_key(&site) || self.finding_at(site).is_some() || verdict(site).is_some()
-            })?;
+        let verdict = |site: Site| before(site)?.verdict(&now, site.line, session.is_running());
+        let (site, _) = (self.statements(0..=line).filter(|(_, (_, last))| line <= *last)).find(|&(site, _)| {
+            summary.lines.contains_key(&site) || self.finding_at(site).is_some() || verdict(site).is_some()
+        })?;
         let (figures, before) = (summary.at(site), before(site));
         let mut blocks = Vec::from_iter(verdict(site));
         for &(device, figures) in figures {

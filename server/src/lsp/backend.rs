@@ -46,7 +46,9 @@ impl Backend {
     }
 
     pub(super) fn edit(&self, change: impl FnOnce(&mut Editor)) {
-        change(&mut lock(&self.editor));
+        let editor = &mut *lock(&self.editor);
+        change(editor);
+        editor.documents.revision += 1;
         self.signals.edited();
     }
 
@@ -59,7 +61,7 @@ impl Backend {
         let Editor { documents, pairing, predictions, .. } = &mut *lock(&self.editor);
         predictions.update(documents).into_iter().for_each(self.warner());
         let sessions = &lock(&self.hub.sessions);
-        let pairs = &pairing.pair(documents, sessions);
+        let pairs = pairing.pairs(documents, sessions);
         let wanted = predictions.documents().filter(|(uri, ..)| is_wanted(uri, documents));
         let shown = wanted.map(|(uri, unit, module)| Findings { uri, module, unit, documents, pairs, sessions });
         shown.filter_map(|shown| read(&shown)).collect()
@@ -177,7 +179,9 @@ impl LanguageServer for Backend {
         self.edit(|editor| editor.documents.change(&params.text_document.uri, params.content_changes));
     }
 
-    async fn did_save(&self, _: DidSaveTextDocumentParams) {}
+    async fn did_save(&self, _: DidSaveTextDocumentParams) {
+        self.edit(|_| {});
+    }
 
     /// Only `pyproject.toml` is watched.
     async fn did_change_watched_files(&self, _: DidChangeWatchedFilesParams) {

@@ -9,6 +9,8 @@ use tower_lsp_server::ls_types::{
 
 #[derive(Default)]
 pub struct Documents {
+    /// Rises with every change, and with a save, which may give a path its meaning.
+    pub revision: u64,
     pub texts: HashMap<Uri, String>,
     pub notebooks: HashMap<Uri, Vec<NotebookCell>>,
     /// For the notebooks whose editor names their Jupyter kernel: its id, if they have one.

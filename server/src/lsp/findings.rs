@@ -1,13 +1,12 @@
 //! One document's diagnostics and quick fixes: what was measured, and what is predicted and not yet disproved.
 
-use std::collections::HashMap;
-
 use tower_lsp_server::ls_types::{CodeAction, Diagnostic, Location, Range, Uri};
 use vramlens_protocol::probe::{Site, SourceId};
 use vramlens_protocol::report::{Figures, Safety};
 
 use super::documents::Documents;
 use super::paired::Paired;
+use super::pairing::Pairs;
 use super::predictions::Unit;
 use super::to_proto;
 use crate::finding::{Finding, Fix};
@@ -26,7 +25,7 @@ pub struct Findings<'a> {
     pub module: &'a Module,
     pub unit: &'a Unit,
     pub documents: &'a Documents,
-    pub pairs: &'a HashMap<Uri, (&'a Session, &'a Module)>,
+    pub pairs: Pairs<'a>,
     pub sessions: &'a [Session],
 }
 
@@ -34,12 +33,12 @@ impl<'a> Findings<'a> {
     /// The one that ran this document, or else the latest to run a cell of its notebook.
     pub fn session(&self) -> Option<&'a Session> {
         let others = self.unit.documents.iter().filter_map(|(uri, _)| self.pairs.get(uri));
-        self.pairs.get(self.uri).or_else(|| others.max_by_key(|(_, ran)| ran.since)).map(|(session, _)| *session)
+        self.pairs.get(self.uri).or_else(|| others.max_by_key(|(_, ran)| ran.since)).map(|(session, _)| session)
     }
 
     /// Each finding with its first line now, from 1.
     fn measured(&self) -> Vec<(&'a Finding, u32)> {
-        let Some(&(session, ran)) = self.pairs.get(self.uri) else { return Vec::new() };
+        let Some((session, ran)) = self.pairs.get(self.uri) else { return Vec::new() };
         let here: Vec<_> = session.findings.iter().filter(|finding| finding.place.source == ran.id).collect();
         let Some(paired) = here.first().and_then(|_| self.as_it_ran(ran.id)) else { return Vec::new() };
         here.into_iter().filter_map(|found| Some((found, paired.statement(found.place.line)?.0 + 1))).collect()
@@ -63,7 +62,7 @@ impl<'a> Findings<'a> {
     fn is_disproved(&self, predicted: &Finding, body: Site) -> Option<bool> {
         let ran_as = |site: Site| {
             let (uri, now) = self.unit.document(site.source)?;
-            let (&(session, ran), statement) = (self.pairs.get(uri)?, now.statement(site.line)?);
+            let ((session, ran), statement) = (self.pairs.get(uri)?, now.statement(site.line)?);
             let lines = Paired::new(uri.clone(), ran, &now.text).ran_as(site.line..=statement.last_line())?;
             Some((session, ran, lines))
         };
@@ -72,7 +71,7 @@ impl<'a> Findings<'a> {
         if session.is_running() && latest_cell.is_none_or(|cell| cell.id == ran.id) {
             return None;
         }
-        let summary = session.summary();
+        let summary = session.summary_of(ran.id);
         let figures: Vec<_> = lines.flat_map(|line| summary.at(Site { source: ran.id, line })).map(|it| it.1).collect();
         let piles_up = |it: &Figures| it.live_bytes > it.allocated_bytes.map(|bytes| 2 * bytes + NEGLIGIBLE_BYTES);
         let is_measured_elsewhere =
@@ -83,17 +82,19 @@ impl<'a> Findings<'a> {
         )
     }
 
-    /// The open document that a text ran as. Copies of a notebook may share a kernel, so this one's comes first.
-    pub fn paired_with(&self, ran: &Module) -> Option<&'a Uri> {
-        let uris = self.pairs.iter().filter(|(_, (_, paired))| std::ptr::eq(*paired, ran)).map(|(uri, _)| uri);
-        uris.max_by_key(|uri| self.unit.documents.iter().any(|(own, _)| own == *uri))
+    /// The open document that a text ran as; of several, this notebook's.
+    pub fn paired_with(&self, session: &Session, source: SourceId) -> Option<&'a Uri> {
+        match self.pairs.documents_of(session, source) {
+            [only] => Some(only),
+            several => several.iter().max_by_key(|uri| self.unit.documents.iter().any(|(own, _)| own == *uri)),
+        }
     }
 
     /// A text that ran in this document's session, in the open document that it is.
     fn as_it_ran(&self, source: SourceId) -> Option<Paired<'a>> {
-        let ran = self.session()?.modules.get(&source)?;
-        let uri = self.paired_with(ran)?;
-        Some(Paired::new(uri.clone(), ran, self.documents.texts.get(uri)?))
+        let session = self.session()?;
+        let uri = self.paired_with(session, source)?;
+        Some(Paired::new(uri.clone(), session.modules.get(&source)?, self.documents.texts.get(uri)?))
     }
 
     fn as_it_is(&self, source: SourceId) -> Option<Paired<'a>> {

@@ -39,6 +39,11 @@ impl<'a> Paired<'a> {
         self.unedited(self.module.extent(line))
     }
 
+    /// The lines that ran, from 1, that are now among these, from 0.
+    pub fn now_within(&self, lines: RangeInclusive<u32>) -> impl Iterator<Item = u32> {
+        (1..).zip(&self.moved_to).filter(move |(_, now)| now.is_some_and(|now| lines.contains(&now))).map(|it| it.0)
+    }
+
     /// Where lines that ran are now, from 0, if they are all as they were and still together.
     pub fn unedited(&self, lines: RangeInclusive<u32>) -> Option<(u32, u32)> {
         let now = |line: u32| *self.moved_to.get(line.checked_sub(1)? as usize)?;

@@ -13,19 +13,53 @@ use crate::syntax::Module;
 /// The documents that an origin may mean, each with its notebook.
 type Names<'a> = HashMap<Origin, Vec<(&'a Uri, Option<&'a Uri>)>>;
 
-/// Remembers cells that were recognised by their text, so that they stay paired once edited.
 #[derive(Default)]
 pub struct Pairing {
+    /// Cells that were recognised by their text, so that they stay paired once edited.
     by_text: HashMap<(u64, SourceId), Uri>,
+    /// A session's index and one of its texts, by document and the other way round.
+    ran_as: HashMap<Uri, (usize, SourceId)>,
+    documents: HashMap<(u64, SourceId), Vec<Uri>>,
+    /// All that those two depend on.
+    made_from: (u64, Vec<(u64, u64, bool, usize)>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Pairs<'a> {
+    pairing: &'a Pairing,
+    sessions: &'a [Session],
+}
+
+impl<'a> Pairs<'a> {
+    /// The text that last ran as a document.
+    pub fn get(self, uri: &Uri) -> Option<(&'a Session, &'a Module)> {
+        let &(index, source) = self.pairing.ran_as.get(uri)?;
+        Some((&self.sessions[index], &self.sessions[index].modules[&source]))
+    }
+
+    /// Copies of a notebook may share a kernel, so there can be several.
+    pub fn documents_of(self, session: &Session, source: SourceId) -> &'a [Uri] {
+        self.pairing.documents.get(&(session.id, source)).map_or(&[], Vec::as_slice)
+    }
 }
 
 impl Pairing {
-    /// For each document, the text that last ran as it.
-    pub fn pair<'a>(
-        &mut self,
-        documents: &Documents,
-        sessions: &'a [Session],
-    ) -> HashMap<Uri, (&'a Session, &'a Module)> {
+    pub fn pairs<'a>(&'a mut self, documents: &Documents, sessions: &'a [Session]) -> Pairs<'a> {
+        let states = sessions.iter().map(|it| (it.id, it.texts_received, it.has_ended, it.findings.len()));
+        let made_from = (documents.revision, states.collect());
+        if made_from != self.made_from {
+            let pairs = self.pair(documents, sessions);
+            (self.ran_as, self.documents) = Default::default();
+            for (uri, (session, module)) in pairs {
+                self.documents.entry((session.id, module.id)).or_default().push(uri.clone());
+                self.ran_as.insert(uri, (sessions.partition_point(|other| other.id < session.id), module.id));
+            }
+            self.made_from = made_from;
+        }
+        Pairs { pairing: self, sessions }
+    }
+
+    fn pair<'a>(&mut self, documents: &Documents, sessions: &'a [Session]) -> HashMap<Uri, (&'a Session, &'a Module)> {
         self.by_text.retain(|(id, _), cell| {
             sessions.iter().any(|session| session.id == *id) && documents.texts.contains_key(cell)
         });
@@ -91,7 +125,7 @@ fn names(documents: &Documents) -> Names<'_> {
         }
     }
     for uri in documents.texts.keys() {
-        let path = uri.to_file_path().filter(|_| uri.scheme().as_str() == "file");
+        let path = (uri.scheme().as_str() == "file").then(|| uri.to_file_path()).flatten();
         let origin = match path.and_then(|path| fs::canonicalize(path).ok()) {
             Some(path) => Origin::File(path.display().to_string()),
             None => Origin::Cell(Some(uri.as_str().to_owned())),

@@ -65,6 +65,8 @@ impl Unit {
 pub struct Predictions {
     units: HashMap<Uri, Unit>,
     last_id: SourceId,
+    /// That of the documents at the last update.
+    revision: u64,
 }
 
 impl Predictions {
@@ -90,6 +92,9 @@ impl Predictions {
 
     /// Analyses what has changed. Returns what is newly wrong with documents or their settings.
     pub fn update(&mut self, documents: &Documents) -> Vec<String> {
+        if std::mem::replace(&mut self.revision, documents.revision) == documents.revision {
+            return Vec::new();
+        }
         let (mut old, mut problems) = (std::mem::take(&mut self.units), Vec::new());
         for (name, members) in members(documents) {
             let mut unit = old.remove(name).unwrap_or_else(|| {

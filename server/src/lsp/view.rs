@@ -29,6 +29,9 @@ impl Findings<'_> {
     pub fn view(&self, params: &Params, minimum: u64) -> Option<View> {
         let session = self.session()?;
         let findings = unsilenced(&session.findings, &session.modules, &self.unit.settings.ignore);
+        // The server is not told of markdown cells, so it can only count those with code.
+        let numbers: HashMap<_, _> = self.unit.documents.iter().map(|(uri, _)| uri).zip(1..).collect();
+        let latest_runs: HashMap<_, _> = session.history.runs.iter().map(|run| (run.source, run)).collect();
         let mut moves = HashMap::new();
         let mut locate = |module: &Module, line: Option<u32>| {
             let uri = self.document_of(session, module);
@@ -40,14 +43,14 @@ impl Findings<'_> {
             let index = line.map_or(0, |line| line.saturating_sub(1) as usize);
             let now = moved.as_ref().map(|moved| moved.iter().take(index + 1).rev().find_map(|now| *now).unwrap_or(0));
             let now = now.unwrap_or(index) as u32;
-            let label = self.label(module, uri.as_ref(), line.map(|_| now + 1));
+            let label = label(module, uri.as_ref().and_then(|uri| numbers.get(uri).copied()), line.map(|_| now + 1));
             (label, uri.map(|uri| Target { uri: uri.as_str().to_owned(), line: now }))
         };
         let wanted = Wanted { span: None, range: params.range, points: params.points.unwrap_or(1000) };
         let cells = self.unit.documents.iter().filter_map(|(uri, _)| {
             let (ran_in, ran) = self.pairs.get(uri).filter(|(ran_in, _)| ran_in.id == session.id)?;
             let is_estimated = ran_in.status.sampled_because.is_some();
-            let (summary, detail) = cell::figures(ran_in.history.latest_run(ran.id)?, minimum, is_estimated)?;
+            let (summary, detail) = cell::figures(latest_runs.get(&ran.id)?, minimum, is_estimated)?;
             Some(Cell { uri: uri.as_str().to_owned(), summary, detail })
         });
         Some(View { cells: cells.collect(), ..view::build(session, &findings, wanted, &mut locate) })
@@ -56,16 +59,14 @@ impl Findings<'_> {
     /// The document that a text ran as, in this or an earlier version.
     fn document_of(&self, session: &Session, module: &Module) -> Option<Uri> {
         let latest = session.latest(&module.origin).unwrap_or(module);
-        self.paired_with(latest).cloned().or_else(|| to_proto::file_uri(&module.origin))
+        self.paired_with(session, latest.id).cloned().or_else(|| to_proto::file_uri(&module.origin))
     }
+}
 
-    /// The server is not told of markdown cells, so it can only count those with code.
-    fn label(&self, module: &Module, uri: Option<&Uri>, line: Option<u32>) -> String {
-        if let Origin::File(path) = &module.origin {
-            return format!("{}:{}", Path::new(path).file_name().unwrap_or_default().display(), line.unwrap_or(1));
-        }
-        let index = self.unit.documents.iter().position(|(cell, _)| Some(cell) == uri);
-        let cell = index.map_or("an earlier cell".to_owned(), |index| format!("code cell {}", index + 1));
-        line.map_or(cell.clone(), |line| format!("{cell}, line {line}"))
+fn label(module: &Module, cell_number: Option<usize>, line: Option<u32>) -> String {
+    if let Origin::File(path) = &module.origin {
+        return format!("{}:{}", Path::new(path).file_name().unwrap_or_default().display(), line.unwrap_or(1));
     }
+    let cell = cell_number.map_or("an earlier cell".to_owned(), |number| format!("code cell {number}"));
+    line.map_or(cell.clone(), |line| format!("{cell}, line {line}"))
 }

@@ -73,7 +73,7 @@ fn sockets(folder: &Path) -> io::Result<Vec<(PathBuf, u32)>> {
 }
 
 /// Follows a probe for as long as it listens, through broken connections.
-fn follow(hub: &Hub, path: &Path, pid: u32) -> Result<()> {
+fn follow(hub: &Arc<Hub>, path: &Path, pid: u32) -> Result<()> {
     loop {
         match host::connect(path) {
             // A process that is dying can still be connected to, and says nothing.

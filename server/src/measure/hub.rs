@@ -12,6 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use vramlens_protocol::probe::{Message, PROTOCOL};
 
 use super::Session;
+use super::driver::Driver;
 use super::nvml::Sampler;
 
 pub const LONGEST_MESSAGE: u64 = 256 << 20;
@@ -32,8 +33,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub struct Hub {
     /// Oldest first.
     pub sessions: Mutex<Vec<Session>>,
-    /// Opened for the first probe: an editor that never runs anything leaves the driver alone.
-    sampler: OnceLock<Result<Mutex<Sampler>, String>>,
+    driver: Driver,
     sampling_thread: OnceLock<Thread>,
     next_id: AtomicU64,
     /// Whether each session keeps what `take_entry` needs.
@@ -52,8 +52,8 @@ impl Hub {
     }
 
     fn start(keeps_journals: bool, editor: Option<Box<dyn Fn(Change) + Send + Sync>>) -> Arc<Hub> {
-        let (sessions, sampler, sampling_thread, next_id) = Default::default();
-        let hub = Arc::new(Hub { sessions, sampler, sampling_thread, next_id, keeps_journals, editor });
+        let (sessions, driver, sampling_thread, next_id) = Default::default();
+        let hub = Arc::new(Hub { sessions, driver, sampling_thread, next_id, keeps_journals, editor });
         let shared = hub.clone();
         hub.sampling_thread.get_or_init(|| thread::spawn(move || shared.keep_sampling()).thread().clone());
         hub
@@ -63,28 +63,21 @@ impl Hub {
         self.editor.iter().for_each(|on_change| on_change(change));
     }
 
-    pub fn open_nvml(&self) -> Option<&Mutex<Sampler>> {
-        self.sampler.get_or_init(|| Sampler::open().map(Mutex::new)).as_ref().ok()
-    }
-
-    /// Why there are no NVML figures, if there are none.
-    pub fn no_nvml(&self) -> Option<&str> {
-        self.sampler.get()?.as_ref().err().map(String::as_str)
+    pub fn open_nvml(self: &Arc<Self>) {
+        let hub = self.clone();
+        self.driver.unless_hung(move || hub.driver.open());
     }
 
     fn keep_sampling(&self) {
         loop {
             let is_wanted = lock(&self.sessions).iter().any(Session::wants_samples);
-            match self.sampler.get().and_then(|sampler| sampler.as_ref().ok()) {
-                Some(sampler) if is_wanted || lock(sampler).is_behind() => thread::sleep(self.sample(sampler, None)),
-                _ => thread::park(),
-            }
+            let sample = |sampler: &mut Sampler| (is_wanted || sampler.is_behind()).then(|| self.sample(sampler, None));
+            self.driver.with_sampler(sample).flatten().map_or_else(thread::park, thread::sleep);
         }
     }
 
     /// A session that has `paused` gets a thorough one. Returns how long to wait before the next.
-    fn sample(&self, sampler: &Mutex<Sampler>, paused: Option<u64>) -> Duration {
-        let mut sampler = lock(sampler);
+    fn sample(&self, sampler: &mut Sampler, paused: Option<u64>) -> Duration {
         let readings = sampler.sample(paused.is_some());
         let mut changed = false;
         // A script's last sample is the one taken as it paused at its end, not those of its shutdown.
@@ -100,8 +93,17 @@ impl Hub {
         Duration::from_micros(sampler.interval())
     }
 
+    fn sample_paused(self: &Arc<Self>, id: u64) {
+        let hub = self.clone();
+        self.driver.unless_hung(move || {
+            hub.driver.with_sampler(|sampler| hub.sample(sampler, Some(id)));
+        });
+        let mut sessions = lock(&self.sessions);
+        sessions.iter_mut().filter(|session| session.id == id).for_each(|it| it.no_nvml = self.driver.problem());
+    }
+
     /// Follows one probe until it closes the connection.
-    pub fn follow(&self, stream: &UnixStream) -> Result<()> {
+    pub fn follow(self: &Arc<Self>, stream: &UnixStream) -> Result<()> {
         let mut reader = BufReader::new(stream);
         let Some(Message::Hello(hello)) = read_message(&mut reader)? else { return Ok(()) };
         ensure!(
@@ -123,7 +125,7 @@ impl Hub {
         let mut sessions = lock(&self.sessions);
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let mut session = make(id);
-        session.no_nvml = self.no_nvml().map(str::to_owned);
+        session.no_nvml = self.driver.problem();
         if self.keeps_journals {
             session.keep_journal();
         }
@@ -141,13 +143,16 @@ impl Hub {
         self.announce(Change::Figures);
     }
 
-    fn read_updates(&self, id: u64, reader: &mut BufReader<&UnixStream>) -> Result<()> {
+    fn read_updates(self: &Arc<Self>, id: u64, reader: &mut BufReader<&UnixStream>) -> Result<()> {
         while let Some(message) = read_message(reader)? {
             match message {
                 Message::Update(update) => {
                     let mut sessions = lock(&self.sessions);
                     let session = sessions.iter_mut().find(|session| session.id == id);
-                    let changed = session.is_some_and(|session| session.apply(*update));
+                    let changed = session.is_some_and(|session| {
+                        session.no_nvml = self.driver.problem();
+                        session.apply(*update)
+                    });
                     drop(sessions);
                     self.announce(if changed { Change::Figures } else { Change::Timeline });
                     self.sampling_thread.get().into_iter().for_each(Thread::unpark);
@@ -155,7 +160,7 @@ impl Hub {
                 Message::Pause => {
                     // A late sample would read a process that has gone as holding nothing.
                     if !has_hung_up(reader.get_ref()) {
-                        self.open_nvml().map(|sampler| self.sample(sampler, Some(id)));
+                        self.sample_paused(id);
                     }
                     // If the probe has gone, the next read sees it.
                     let _ = reader.get_mut().write_all(b"\n");

@@ -2,6 +2,7 @@
 
 mod between;
 mod discovery;
+mod driver;
 mod gpus;
 pub mod history;
 mod hub;

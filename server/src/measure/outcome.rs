@@ -21,7 +21,7 @@ pub struct Outcome {
 
 impl Session {
     pub fn outcome(&self, module: &Module) -> Outcome {
-        let lines = self.summary().lines.into_iter().filter(|(site, _)| site.source == module.id);
+        let lines = self.summary_of(module.id).lines.into_iter();
         let peaks = if module.is_cell() {
             let levels = self.history.latest_run(module.id).into_iter().flat_map(|run| &run.levels);
             levels.map(|levels| (levels.device, levels.rise())).collect()

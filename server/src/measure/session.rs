@@ -1,7 +1,6 @@
 //! All that is known about one probed process.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -25,6 +24,8 @@ use crate::syntax::{Module, Modules, Program};
 
 /// How long after a run NVML is still sampled, in microseconds.
 const LINGER: u64 = 400_000;
+/// What a line frees differs from one iteration to the next, and its hint need not flicker with that.
+const DRIFT_SPACING: u64 = 1_000_000;
 
 #[derive(Default)]
 pub struct Session {
@@ -39,6 +40,10 @@ pub struct Session {
     /// Why there are no NVML figures, if there are none.
     pub no_nvml: Option<String>,
     pub modules: Modules,
+    /// Rises whenever `modules` changes.
+    pub texts_received: u64,
+    /// The version of each file and named cell that ran last.
+    latest: HashMap<Origin, SourceId>,
     pub findings: Vec<Finding>,
     pub evidence: Evidence,
     pub history: History,
@@ -56,6 +61,9 @@ pub struct Session {
     /// The same for the latest census or position.
     pub(super) latest_news: (u64, Option<SourceId>),
     last_active: u64,
+    /// Whether what a line frees has changed since `announced`, when `apply` last told of a change.
+    has_drifted: bool,
+    announced: u64,
     probe: Option<UnixStream>,
 }
 
@@ -90,7 +98,13 @@ impl Session {
         let has_settled = self.settle();
         let sampled: Vec<_> = self.devices_in_use().into_iter().map(|it| (it, self.sampled_layers(it))).collect();
         positions.iter().for_each(|position| self.history.add_position(position, &sampled));
-        changed | has_settled | estimates_tensors
+        let is_drift_due =
+            self.has_drifted && (!self.status.running || self.last_active > self.announced + DRIFT_SPACING);
+        let is_news = changed | has_settled | estimates_tensors | is_drift_due;
+        if is_news {
+            (self.has_drifted, self.announced) = (false, self.last_active);
+        }
+        is_news
     }
 
     /// Takes in all but the positions. Returns whether anything has changed, and whether findings may have.
@@ -104,10 +118,18 @@ impl Session {
             let peaks = |line: &LineFigures| (line.crest.clone(), line.rhythm.clone());
             must_diagnose |= old.as_ref().map(peaks).unwrap_or_default() != peaks(&line);
             // Counts move all the time, and show only in hovers, which are asked for afresh.
-            let sizes = |line: &LineFigures| (line.allocated, line.delta, line.peak);
+            let sizes = |line: &LineFigures| (line.allocated, line.peak);
             changed |= old.as_ref().map(sizes) != Some(sizes(&line));
+            self.has_drifted |= old.is_some_and(|old| old.delta.min(0) != line.delta.min(0));
         }
-        update.censuses.iter().for_each(|census| self.add_census(census));
+        // A server that connects late judges each in turn, so that findings get the times of their first signs.
+        let is_catching_up = self.evidence.latest.is_none() && update.censuses.len() > 1;
+        for census in &update.censuses {
+            self.add_census(census);
+            if is_catching_up {
+                self.diagnose();
+            }
+        }
         update.withdrawals.into_iter().for_each(|withdrawal| self.evidence.withdraw(withdrawal));
         (changed, must_diagnose)
     }
@@ -164,13 +186,19 @@ impl Session {
             self.evidence.forget(old.id);
             self.first_made.retain(|_, (_, cell)| *cell != Some(old.id));
         }
+        let is_latest =
+            self.latest(&source.origin).is_none_or(|known| (known.since, known.id) <= (source.since, source.id));
+        if is_latest && source.origin != Origin::Cell(None) {
+            self.latest.insert(source.origin.clone(), source.id);
+        }
+        self.texts_received += 1;
         self.modules.insert(source.id, Module::parse(source));
     }
 
     fn add_census(&mut self, census: &Arc<Census>) {
         // A server that connects late is sent censuses of runs that have since been repeated.
-        let current = self.program().0.iter().find(|module| Some(module.id) == census.cell).map(|module| module.since);
-        if census.cell.is_none() || current.is_some_and(|since| since <= census.time) {
+        let current = census.cell.and_then(|cell| self.modules.get(&cell)).filter(|cell| self.is_current(cell));
+        if census.cell.is_none() || current.is_some_and(|cell| cell.since <= census.time) {
             self.evidence.add(census);
             self.latest_news = (census.time, census.cell);
         }
@@ -194,17 +222,17 @@ impl Session {
 
     /// The version of a file or named cell that ran last.
     pub fn latest(&self, origin: &Origin) -> Option<&Module> {
-        let versions = self.modules.values().filter(|module| module.origin == *origin && *origin != Origin::Cell(None));
-        versions.max_by_key(|module| (module.since, module.id))
+        self.modules.get(self.latest.get(origin)?)
+    }
+
+    fn is_current(&self, module: &Module) -> bool {
+        self.latest.get(&module.origin).is_none_or(|&latest| latest == module.id)
     }
 
     /// The latest version of each file and cell, in the order that they last ran.
     pub fn program(&self) -> Program<'_> {
-        let mut current: Vec<_> = self.modules.values().collect();
-        current.sort_by_key(|module| Reverse((module.since, module.id)));
-        let mut seen = HashSet::new();
-        current.retain(|module| module.origin == Origin::Cell(None) || seen.insert(&module.origin));
-        current.reverse();
+        let mut current: Vec<_> = self.modules.values().filter(|module| self.is_current(module)).collect();
+        current.sort_by_key(|module| (module.since, module.id));
         Program(current)
     }
 }

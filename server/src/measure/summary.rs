@@ -1,6 +1,7 @@
 //! A session's figures, with the ledger and NVML side by side.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use vramlens_protocol::probe::{Device, Site, SourceId};
 use vramlens_protocol::recording::{Basis, Charge};
@@ -24,8 +25,17 @@ impl Summary {
 
 impl Session {
     pub fn summary(&self) -> Summary {
+        self.summary_of_all(0..=SourceId::MAX)
+    }
+
+    pub fn summary_of(&self, source: SourceId) -> Summary {
+        self.summary_of_all(source..=source)
+    }
+
+    fn summary_of_all(&self, sources: RangeInclusive<SourceId>) -> Summary {
         let mut all = BTreeMap::<(Charge, Device), Figures>::new();
-        for (&(site, device), line) in &self.lines {
+        let from_first = self.lines.range((Site { source: *sources.start(), line: 0 }, Device::Cuda(0))..);
+        for (&(site, device), line) in from_first.take_while(|((site, _), _)| sources.contains(&site.source)) {
             if (line.allocated, line.delta, line.peak, line.live) != (0, 0, 0, 0) {
                 let figures = all.entry((Charge::Line(site), device)).or_default();
                 (figures.hits, figures.live_bytes) = (Some(line.hits), Some(line.live));
@@ -33,13 +43,15 @@ impl Session {
                     (Some(line.allocated), Some(line.delta), Some(line.peak));
             }
         }
-        for (&key, estimate) in &self.timeline.estimates {
+        for (&key, estimate) in self.timeline.estimates.iter().filter(|(key, _)| sources.contains(&key.0.source())) {
             let figures = all.entry(key).or_default();
             figures.allocated_bytes = Some(estimate.delta.max(estimate.largest_earlier) as u64);
             (figures.delta_bytes, figures.peak_bytes, figures.estimated) =
                 (Some(estimate.delta), Some(estimate.peak as u64), true);
         }
-        for ((charge, uuid), &bytes) in self.timeline.outside.iter().filter(|(_, bytes)| **bytes != 0) {
+        let outside =
+            self.timeline.outside.iter().filter(|(key, bytes)| **bytes != 0 && sources.contains(&key.0.source()));
+        for ((charge, uuid), &bytes) in outside {
             if let Some(device) = self.gpus.get(uuid).and_then(|usage| self.device_of(&usage.gpu)) {
                 all.entry((*charge, device)).or_default().outside_bytes = Some(bytes);
             }

@@ -3,7 +3,7 @@ use std::sync::LazyLock;
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
-use vramlens_protocol::probe::Message;
+use vramlens_protocol::probe::{Message, Update};
 use vramlens_protocol::recording::Header;
 
 use super::Session;
@@ -35,6 +35,20 @@ fn an_endless_or_bottomless_message_is_refused() {
     assert!(refusal(&mut io::repeat(b' ')).contains("over 256 MiB"));
     let nested = format!("{{\"type\": \"update\", \"new\": {}\n", "[".repeat(100_000));
     assert!(refusal(&mut nested.as_bytes()).contains("recursion limit"));
+}
+
+#[test]
+fn what_a_line_frees_is_told_without_haste_but_in_the_end() {
+    let mut session = Session::default();
+    let mut is_news = |running: bool, allocated: u64, delta: i64| {
+        let site = json!({"source": 0, "line": 1});
+        let line = json!({"site": site, "device": "cpu", "hits": 1, "allocated": allocated, "delta": delta, "peak": 9, "live": 0});
+        let mut update = Update { lines: vec![serde_json::from_value(line).unwrap()], ..Update::default() };
+        update.status.running = running;
+        session.apply(update)
+    };
+    let told = [(true, 1, -1), (true, 1, -2), (true, 2, -2), (false, 2, -2), (false, 2, -3), (false, 2, -3)];
+    assert_eq!(told.map(|it| is_news(it.0, it.1, it.2)), [true, false, true, true, true, false]);
 }
 
 proptest! {
