@@ -52,8 +52,13 @@ export class Probe {
   /** Returns what came back, in words. */
   async release(): Promise<string> {
     const kernel = this.session.session?.kernel;
-    const printed = kernel && (await run(kernel, PageConfig.getOption("vramlensRelease")));
-    return printed ? (printed.failure ?? printed.stdout.trim()) : "The notebook has no kernel.";
+    if (!kernel) {
+      return "The notebook has no kernel.";
+    }
+    return run(kernel, PageConfig.getOption("vramlensRelease")).then(
+      ({ failure, stdout }) => failure ?? stdout.trim(),
+      () => "Nothing was released: the kernel was restarted or shut down first.",
+    );
   }
 
   attach(): void {

@@ -3,7 +3,7 @@ import { describe, it } from "node:test";
 import { setImmediate as settle } from "node:timers/promises";
 import { type AttachOutcome, KernelAttachment } from "../src/kernel/attachment";
 import { ACCESS_DENIED, type Kernel, type KernelOutput, type KernelStatus } from "../src/kernel/jupyterApi";
-import { ANSWER_MIME } from "../src/kernel/requests";
+import { ANSWER_MIME, KernelRequests } from "../src/kernel/requests";
 
 type Answer = KernelOutput[] | Error | Promise<KernelOutput[]>;
 
@@ -25,7 +25,8 @@ class ScriptedKernel implements Kernel {
   private readonly attachment: KernelAttachment;
 
   constructor(private readonly answers: Answer[]) {
-    this.attachment = new KernelAttachment(this, "load.py", (outcome) => outcome && this.outcomes.push(outcome));
+    const report = (outcome?: AttachOutcome) => outcome && this.outcomes.push(outcome);
+    this.attachment = new KernelAttachment(this, new KernelRequests(this), "load.py", report);
   }
 
   onDidChangeStatus(listener: (status: KernelStatus) => unknown) {

@@ -1,6 +1,6 @@
 import { describeError } from "../text";
 import { ACCESS_DENIED, type Kernel, type KernelStatus } from "./jupyterApi";
-import { type AttachAnswer, KernelRequests, ProbeError } from "./requests";
+import { type AttachAnswer, type KernelRequests, ProbeError } from "./requests";
 
 /** A failed request cancels the cells queued behind it, so retries must end. */
 const MAX_ATTEMPTS = 5;
@@ -20,6 +20,7 @@ export class KernelAttachment {
 
   constructor(
     private readonly kernel: Kernel,
+    private readonly requests: KernelRequests,
     private readonly loader: string,
     /** Gets undefined when the process that the last outcome was about has gone. */
     private readonly report: (outcome: AttachOutcome | undefined) => void,
@@ -86,7 +87,7 @@ export class KernelAttachment {
   private async attempt(isLast: boolean): Promise<AttachOutcome | undefined> {
     let cause = "the kernel did not answer the request to attach";
     try {
-      const outcome = await new KernelRequests(this.kernel).attach(this.loader);
+      const outcome = await this.requests.attach(this.loader);
       if (outcome) {
         return outcome;
       }

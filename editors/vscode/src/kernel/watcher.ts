@@ -1,19 +1,23 @@
 import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
 import { describeError } from "../text";
+import { Backlog } from "./backlog";
 import { JUPYTER_EXTENSION, type JupyterApi, NOTEBOOK_TYPES } from "./jupyterApi";
 import { type KernelState, NotebookKernel, type Surroundings } from "./notebookKernel";
 
 const POLL_MS = 500;
 
-function endsAnExecution({ executionSummary }: vscode.NotebookDocumentCellChange): boolean {
-  return executionSummary?.success !== undefined || executionSummary?.timing !== undefined;
+function hasEnded({ success, timing }: vscode.NotebookCellExecutionSummary): boolean {
+  return success !== undefined || timing !== undefined;
 }
 
 /** Finds the kernel of each open notebook by polling, since third parties get no start event. */
 export class KernelWatcher implements vscode.Disposable {
   private readonly kernels = new Map<vscode.NotebookDocument, NotebookKernel>();
   private readonly announced = new WeakMap<vscode.NotebookDocument, KernelState>();
+  private readonly backlogs = new WeakMap<vscode.NotebookDocument, Backlog>();
+  /** Had no kernel, and have run nothing since. Jupyter sends a telemetry event each time it has none to give. */
+  private readonly dormant = new WeakSet<vscode.NotebookDocument>();
   private readonly timer = setInterval(() => void this.poll(), POLL_MS);
   private readonly changed = new vscode.EventEmitter<vscode.NotebookDocument>();
   private readonly listeners: vscode.Disposable;
@@ -22,10 +26,8 @@ export class KernelWatcher implements vscode.Disposable {
 
   constructor(private readonly surroundings: Surroundings) {
     this.listeners = vscode.Disposable.from(
-      vscode.workspace.onDidChangeNotebookDocument(({ notebook, cellChanges }) => {
-        if (cellChanges.some(endsAnExecution)) {
-          void this.kernels.get(notebook)?.relay?.update();
-        }
+      vscode.workspace.onDidChangeNotebookDocument((change) => {
+        this.followExecutions(change);
       }),
       surroundings.server.onDidStart(() => {
         this.kernels.forEach((kernel) => void kernel.relay?.resend());
@@ -49,6 +51,24 @@ export class KernelWatcher implements vscode.Disposable {
     }
   }
 
+  private backlogOf(notebook: vscode.NotebookDocument): Backlog {
+    const backlog = this.backlogs.get(notebook) ?? new Backlog();
+    this.backlogs.set(notebook, backlog);
+    return backlog;
+  }
+
+  private followExecutions({ notebook, cellChanges }: vscode.NotebookDocumentChangeEvent): void {
+    for (const { cell, executionSummary } of cellChanges) {
+      if (executionSummary) {
+        this.dormant.delete(notebook);
+        this.backlogOf(notebook).note(cell, hasEnded(executionSummary));
+        if (hasEnded(executionSummary)) {
+          void this.kernels.get(notebook)?.relay?.update();
+        }
+      }
+    }
+  }
+
   private async poll(): Promise<void> {
     for (const notebook of this.kernels.keys()) {
       if (notebook.isClosed) {
@@ -61,7 +81,7 @@ export class KernelWatcher implements vscode.Disposable {
       return;
     }
     for (const notebook of vscode.workspace.notebookDocuments) {
-      if (NOTEBOOK_TYPES.includes(notebook.notebookType)) {
+      if (NOTEBOOK_TYPES.includes(notebook.notebookType) && !this.dormant.has(notebook)) {
         await this.pollNotebook(jupyter.exports, notebook).catch((error: unknown) => {
           this.logOnce(describeError(error));
         });
@@ -70,11 +90,16 @@ export class KernelWatcher implements vscode.Disposable {
   }
 
   private async pollNotebook(jupyter: JupyterApi, notebook: vscode.NotebookDocument): Promise<void> {
+    // Marked first, so that a cell that starts meanwhile is not missed.
+    this.dormant.add(notebook);
     const api = await jupyter.kernels.getKernel(notebook.uri);
+    if (api) {
+      this.dormant.delete(notebook);
+    }
     if (this.kernels.get(notebook)?.api !== api) {
       this.forget(notebook);
       if (api) {
-        this.kernels.set(notebook, new NotebookKernel(api, this.surroundings));
+        this.kernels.set(notebook, new NotebookKernel(api, this.backlogOf(notebook), this.surroundings));
       }
     }
     this.kernels.get(notebook)?.poll();
