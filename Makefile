@@ -2,7 +2,7 @@
 
 ENVS := $(CURDIR)/.envs
 UV := $(ENVS)/uv/bin/uv
-WHEEL := $(ENVS)/wheel-built
+WHEEL := $(ENVS)/wheel-built$(CARGO_PROFILE_RELEASE_OPT_LEVEL)
 MAIN := $(ENVS)/3.12/bin
 SOURCES := pyproject.toml setup.py Cargo.toml Cargo.lock \
 	$(shell find protocol probe server editors/view editors/jupyterlab -type f -print \
@@ -23,7 +23,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export PYO3_BUILD_EXTENSION_MODULE := 1
 
 .PHONY: demo wheel vsix test lint test-rust test-python test-versions test-vscode test-gpu bench fuzz schema lock
-.PHONY: system-packages rust-jobs downloads test-install
+.PHONY: system-packages downloads test-install running-tests idle-checks
 .SECONDARY:
 .SECONDEXPANSION:
 
@@ -38,19 +38,24 @@ vsix: $(WHEEL) $(call npm-packages,view vscode)
 	$(ENVS)/uv/bin/pip install -q --no-deps --no-compile --ignore-requires-python --target editors/vscode/bundled dist/*.whl
 	cd editors/vscode && npm run package
 
-# Two at a time, so that downloads overlap with builds, and the browser's waiting with other tests.
+# Two at a time, so that downloads overlap with the build. The server is optimised less, which builds far sooner.
+test: export CARGO_PROFILE_RELEASE_OPT_LEVEL := 1
 test:
 	$(MAKE) $(UV) system-packages
-	$(MAKE) -j2 --output-sync rust-jobs downloads
-	$(MAKE) lint test-python
-	$(MAKE) -j2 --output-sync test-vscode test-versions
-
-rust-jobs:
-	$(MAKE) -j1 wheel test-rust
+	$(MAKE) -j2 --output-sync wheel downloads
+	$(MAKE) -j2 --output-sync running-tests idle-checks
 
 downloads:
 	$(MAKE) -j1 $(patsubst %,$(ENVS)/%/ready,tools kernel 3.10 3.11 3.12 3.13 3.14) $(ENVS)/nvim/bin/nvim \
 		$(ENVS)/code-server/bin/code-server $(call npm-packages,view vscode jupyterlab)
+
+running-tests:
+	$(MAKE) -j1 test-python vsix
+	$(MAKE) -j2 --output-sync test-vscode test-versions
+
+# These take the time that the tests spend waiting.
+idle-checks:
+	nice -n 19 $(MAKE) -j1 lint test-rust
 
 lint: $(ENVS)/tools/ready $(call npm-packages,view vscode jupyterlab)
 	cargo fmt --check
@@ -70,8 +75,8 @@ test-python: $(ENVS)/3.12/installed $(ENVS)/kernel/ready $(ENVS)/nvim/bin/nvim s
 	KERNEL_PYTHON=$(ENVS)/kernel/bin/python NVIM=$(ENVS)/nvim/bin/nvim $(MAIN)/python -m pytest -q -n 2 --dist worksteal
 
 # The oldest and newest get all that depends on PyTorch and IPython; those between, what depends on Python's frames.
-BY_PYTHON := ledger figures holders harmless
-BY_LIBRARIES := $(BY_PYTHON) leaks oom pinned notebooks editor command nvml faults access outputs harmless_kernel
+BY_PYTHON := figures holders harmless
+BY_LIBRARIES := $(BY_PYTHON) ledger leaks oom pinned notebooks editor command nvml faults access outputs harmless_kernel
 tests-3.10 := $(BY_LIBRARIES)
 tests-3.11 := $(BY_PYTHON)
 tests-3.13 := $(BY_PYTHON)
@@ -116,7 +121,7 @@ $(UV):
 	$(ENVS)/uv/bin/pip install -q uv==0.13.15
 
 $(WHEEL): $(SOURCES) | $(UV)
-	rm -rf build dist/*.whl
+	rm -rf build dist/*.whl $(ENVS)/wheel-built*
 	$(UV) build -q --wheel --python $(ENVS)/uv/bin/python --out-dir dist
 	touch $@
 
