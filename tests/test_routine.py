@@ -30,8 +30,9 @@ def test_every_execution_of_a_routine_is_counted(listener):
     assert (last["hits"], last["allocated"], last["live"]) == (30_000, 4096, 0)
 
 
-def test_a_brief_leak_after_a_routine_is_named_before_its_function_returns(listener):
-    assert growth_while_running(listener, "brief")
+@pytest.mark.parametrize("name", ["brief", "late"], ids=["in new code", "in the routine's own code"])
+def test_a_brief_leak_after_a_routine_is_named_before_its_function_returns(listener, name):
+    assert growth_while_running(listener, name)
 
 
 @pytest.mark.parametrize("name", ["outputs", "torch.cuda.kept"])

@@ -20,6 +20,8 @@ use crate::state;
 const ROUTINE: usize = 2048;
 /// Entries wait for no more than one part in this many of the routine so far.
 const DELAY_SHARE: usize = 8;
+/// A routine ends when PyTorch's reserved bytes grow by one part in this many.
+const GROWTH_SHARE: u64 = 8;
 /// For the entries and frames that wait, together.
 const ROOM: usize = 16_384;
 /// How many line and jump events get a considered answer, after one that should have been muted.
@@ -36,6 +38,7 @@ pub struct Journal {
     page: Page,
     /// Entries since the last that was new or called for a census.
     routine: usize,
+    usual_reserved: u64,
     answers_due: u32,
     /// Whether the clock waits for an entry to note the time of.
     is_position_due: bool,
@@ -54,6 +57,7 @@ pub fn open(layout: Option<Layout>) {
         page: Page::default(),
         slots: Box::new([0; SLOTS]),
         routine: 0,
+        usual_reserved: 0,
         answers_due: 0,
         familiar: Box::new([0; FAMILIAR_WORDS]),
         libraries: FxHashSet::default(),
@@ -83,6 +87,11 @@ impl Journal {
         }
         self.page.entries.push(Entry { event, slot: slot as u16, is_fresh });
         self.routine += 1;
+        if let Event::Memory { reserved, .. } = event
+            && reserved > self.usual_reserved
+        {
+            (self.usual_reserved, self.routine) = (reserved + reserved / GROWTH_SHARE, 0);
+        }
         match event {
             // Only at a GPU's own events are its reserved bytes known.
             Event::Memory { device, .. } if self.is_position_due && self.has_gpu == (device != Device::Cpu) => {

@@ -21,9 +21,18 @@ def brief_leak():
         brief.append(block())
 
 
+def late_leak():
+    late = []
+    for step in range(5040):
+        late.append(block())
+        if step < 5000:
+            late.clear()
+
+
 vramlens.attach()
 routine(30_000)
 brief_leak()
+late_leak()
 
 # Too much for any one census while the program runs.
 records = [[number] for number in range(600_000)]
