@@ -58,6 +58,7 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
     vscode.commands.registerCommand("vramlens.showLog", () => {
       log.show();
     }),
+    vscode.commands.registerCommand("vramlens.manageAccess", () => kernels.manageAccess()),
     vscode.commands.registerCommand("vramlens.addStartupCommand", () => startupCommand.add()),
     vscode.commands.registerCommand("vramlens.removeStartupCommand", () => startupCommand.remove()),
     vscode.commands.registerCommand("vramlens.restartServer", () => server?.restart()),

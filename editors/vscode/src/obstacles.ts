@@ -88,7 +88,7 @@ export function kernelObstacle(name: string, state: KernelState): Obstacle {
         label: "no kernel access",
         message:
           "vramlens cannot measure memory without access to the kernel. Allow access, then run your cells again.",
-        remedy: { title: "Manage Access", command: "jupyter.manageAccessToKernels" },
+        remedy: { title: "Manage Access", command: "vramlens.manageAccess" },
         isFault: true,
       };
     case "notPython":

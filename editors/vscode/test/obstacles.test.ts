@@ -74,10 +74,9 @@ scenario("obstacles, and the startup command", stage, async ({ server, workbench
     await workbench.expectNotifications();
   });
 
-  await step("attaches when access is granted later, and adds the startup command in one click", async () => {
+  await step("attaches as soon as access is granted, and adds the startup command in one click", async () => {
     await panel.find("aside button").getByText("Manage Access").click();
     await workbench.answerDialog("Allow");
-    await first.runAll();
     await workbench.expectNotifications(/add a kernel startup command/);
     await workbench.answerNotification("Add Startup Command");
     await expectSetting([OWN_ENTRY, STARTUP_ENTRY]);

@@ -38,6 +38,14 @@ export class KernelAttachment {
     }
   }
 
+  /** No event tells of consent granted later. Jupyter remembers a denial, so asking again shows no dialog. */
+  async retryIfDenied(): Promise<void> {
+    if (this.process.phase === "denied") {
+      this.process = { phase: "detached", attempts: 0 };
+      await this.attach();
+    }
+  }
+
   dispose(): void {
     this.statusListener.dispose();
     this.forgetProcess();
@@ -50,10 +58,8 @@ export class KernelAttachment {
       await this.attach();
     } else if (status === "terminating" || status === "dead") {
       this.forgetProcess();
-    } else if (status === "idle" && this.process.phase === "denied") {
-      // No event tells of consent granted later. Jupyter remembers a denial, so asking again shows no dialog.
-      this.process = { phase: "detached", attempts: 0 };
-      await this.attach();
+    } else if (status === "idle") {
+      await this.retryIfDenied();
     }
   }
 

@@ -40,11 +40,10 @@ export class Backlog {
     const process = { hasEnded: false };
     const listener = kernel.onDidChangeStatus((status) => (process.hasEnded ||= !isAlive(status)));
     while (this.cells.size > MOST_CELLS_AHEAD && !process.hasEnded) {
-      const { changes } = this;
-      const wasIdle = kernel.status === "idle";
+      const [changes, status] = [this.changes, kernel.status];
       await sleep(QUIET_MS);
       // A kernel is idle between two cells as well, but only for a moment.
-      if (wasIdle && kernel.status === "idle" && changes === this.changes) {
+      if (status === "idle" && kernel.status === "idle" && changes === this.changes) {
         this.cells.clear();
       }
     }

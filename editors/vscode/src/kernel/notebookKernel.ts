@@ -50,6 +50,10 @@ export class NotebookKernel {
     void this.attachment?.poll();
   }
 
+  retryIfDenied(): void {
+    void this.attachment?.retryIfDenied();
+  }
+
   /** Returns what came back, or undefined if the request was dropped. */
   async release(): Promise<string | undefined> {
     const report = await this.requests.release();

@@ -43,6 +43,14 @@ export class KernelWatcher implements vscode.Disposable {
     return this.kernels.get(notebook)?.state ?? { kind: "none" };
   }
 
+  /** Shows Jupyter's list of who may use kernels, and attaches at once if that has changed. */
+  async manageAccess(): Promise<void> {
+    await vscode.commands.executeCommand("jupyter.manageAccessToKernels");
+    for (const kernel of this.kernels.values()) {
+      kernel.retryIfDenied();
+    }
+  }
+
   dispose(): void {
     clearInterval(this.timer);
     this.listeners.dispose();

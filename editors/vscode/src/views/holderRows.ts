@@ -64,7 +64,7 @@ function holderRow(id: string, { names, device, role, bytes, shape, dtype, alloc
   return {
     id,
     label,
-    description: [amount, ROLES[role], largest, children[0]?.label, shared].filter(Boolean).join(" · "),
+    description: [amount, shared, ROLES[role], largest, children[0]?.label].filter(Boolean).join(" · "),
     tooltip: tooltip.filter(Boolean).join("\n"),
     icon: ICONS[role],
     target: children.find((child) => child.target)?.target ?? null,
