@@ -49,9 +49,10 @@ downloads:
 	$(MAKE) -j1 $(patsubst %,$(ENVS)/%/ready,tools kernel 3.10 3.11 3.12 3.13 3.14) $(ENVS)/nvim/bin/nvim \
 		$(ENVS)/code-server/bin/code-server $(call npm-packages,view vscode jupyterlab)
 
+# With nothing to wait for, the longest job starts first.
 running-tests:
 	$(MAKE) -j1 test-python vsix
-	$(MAKE) -j2 --output-sync test-vscode test-versions
+	$(MAKE) -j2 --output-sync -o vsix -o system-packages test-vscode test-versions
 
 # These take the time that the tests spend waiting.
 idle-checks:
