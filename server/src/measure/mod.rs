@@ -2,6 +2,7 @@
 
 mod between;
 mod discovery;
+mod drift;
 mod driver;
 mod gpus;
 pub mod history;

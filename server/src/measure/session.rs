@@ -12,6 +12,7 @@ use vramlens_protocol::probe::{
 };
 use vramlens_protocol::recording::GpuUse;
 
+use super::drift::Drift;
 use super::history::History;
 use super::journal::Journal;
 use super::lineage;
@@ -24,8 +25,6 @@ use crate::syntax::{Module, Modules, Program};
 
 /// How long after a run NVML is still sampled, in microseconds.
 const LINGER: u64 = 400_000;
-/// What a line frees differs from one iteration to the next, and its hint need not flicker with that.
-const DRIFT_SPACING: u64 = 1_000_000;
 
 #[derive(Default)]
 pub struct Session {
@@ -61,9 +60,7 @@ pub struct Session {
     /// The same for the latest census or position.
     pub(super) latest_news: (u64, Option<SourceId>),
     last_active: u64,
-    /// Whether what a line frees has changed since `announced`, when `apply` last told of a change.
-    has_drifted: bool,
-    announced: u64,
+    drift: Drift,
     probe: Option<UnixStream>,
 }
 
@@ -98,11 +95,10 @@ impl Session {
         let has_settled = self.settle();
         let sampled: Vec<_> = self.devices_in_use().into_iter().map(|it| (it, self.sampled_layers(it))).collect();
         positions.iter().for_each(|position| self.history.add_position(position, &sampled));
-        let is_drift_due =
-            self.has_drifted && (!self.status.running || self.last_active > self.announced + DRIFT_SPACING);
+        let is_drift_due = self.drift.is_due(self.last_active, self.status.running);
         let is_news = changed | has_settled | estimates_tensors | is_drift_due;
         if is_news {
-            (self.has_drifted, self.announced) = (false, self.last_active);
+            self.drift.tell(self.last_active);
         }
         is_news
     }
@@ -117,10 +113,12 @@ impl Session {
             let old = self.lines.insert((line.site, line.device), line.clone());
             let peaks = |line: &LineFigures| (line.crest.clone(), line.rhythm.clone());
             must_diagnose |= old.as_ref().map(peaks).unwrap_or_default() != peaks(&line);
+            changed |= old.as_ref().is_none_or(|old| old.peak != line.peak);
             // Counts move all the time, and show only in hovers, which are asked for afresh.
-            let sizes = |line: &LineFigures| (line.allocated, line.peak);
-            changed |= old.as_ref().map(sizes) != Some(sizes(&line));
-            self.has_drifted |= old.is_some_and(|old| old.delta.min(0) != line.delta.min(0));
+            let sizes = |line: &LineFigures| (line.allocated, line.delta.min(0));
+            if old.is_some_and(|old| sizes(&old) != sizes(&line)) {
+                self.drift.note(self.last_active);
+            }
         }
         // A server that connects late judges each in turn, so that findings get the times of their first signs.
         let is_catching_up = self.evidence.latest.is_none() && update.censuses.len() > 1;

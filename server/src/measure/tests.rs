@@ -38,11 +38,11 @@ fn an_endless_or_bottomless_message_is_refused() {
 }
 
 #[test]
-fn what_a_line_frees_is_told_without_haste_but_in_the_end() {
+fn a_new_peak_is_told_at_once_and_other_changes_in_the_end() {
     let mut session = Session::default();
-    let mut is_news = |running: bool, allocated: u64, delta: i64| {
+    let mut is_news = |running: bool, peak: u64, delta: i64| {
         let site = json!({"source": 0, "line": 1});
-        let line = json!({"site": site, "device": "cpu", "hits": 1, "allocated": allocated, "delta": delta, "peak": 9, "live": 0});
+        let line = json!({"site": site, "device": "cpu", "hits": 1, "allocated": -delta, "delta": delta, "peak": peak, "live": 0});
         let mut update = Update { lines: vec![serde_json::from_value(line).unwrap()], ..Update::default() };
         update.status.running = running;
         session.apply(update)
