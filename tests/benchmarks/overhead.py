@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from benchmarks.session import Session
 
-ROUNDS = 25
+ROUNDS = 80
 WORKLOADS = ("mlp", "mlp-cpu", "resnet", "gpt2", "python")
 QUIET = {"KINETO_LOG_LEVEL": "5", "TORCH_CPP_LOG_LEVEL": "ERROR"}
 

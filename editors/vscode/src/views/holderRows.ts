@@ -61,10 +61,13 @@ function holderRow(id: string, { names, device, role, bytes, shape, dtype, alloc
     largest && `Largest tensor: ${largest}`,
     children[0]?.tooltip,
   ];
+  const details = [ROLES[role], largest, children[0]?.label];
+  // A narrow tree cuts the end off, and only the sharers tell two rows of one name and role apart.
+  const hasTwin = view.holders?.some((it) => it.names !== names && it.names[0] === label && it.role === role);
   return {
     id,
     label,
-    description: [amount, shared, ROLES[role], largest, children[0]?.label].filter(Boolean).join(" · "),
+    description: [amount, ...(hasTwin ? [shared, ...details] : [...details, shared])].filter(Boolean).join(" · "),
     tooltip: tooltip.filter(Boolean).join("\n"),
     icon: ICONS[role],
     target: children.find((child) => child.target)?.target ?? null,
