@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::peaks::{Maker, Phase};
 use crate::probe::{Device, Held, Site, SourceId};
@@ -41,6 +42,13 @@ impl Route {
     pub fn passes(&self, link: Link) -> bool {
         self.through.contains(&link)
     }
+}
+
+/// Readers rely on each beginning with a variable.
+fn named_routes<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Route>, D::Error> {
+    let routes = Vec::<Route>::deserialize(input)?;
+    let are_named = routes.iter().all(|route| !route.path.is_empty());
+    are_named.then_some(routes).ok_or_else(|| Error::custom("an owner of memory has no name"))
 }
 
 impl fmt::Display for Route {
@@ -229,6 +237,7 @@ pub struct Holding {
     pub device: Device,
     pub role: Role,
     /// The most direct first. None where no variable leads to the blocks.
+    #[serde(deserialize_with = "named_routes")]
     pub owners: Vec<Route>,
     pub kept: Kept,
     pub blocks: u64,

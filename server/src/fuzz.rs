@@ -54,9 +54,7 @@ fn visit(value: &mut Value, keys: [&str; 2], each: &mut impl FnMut([&str; 2], &m
 /// As lines of JSON. Values keep their types, so that most faults get past the decoder, and rare fields are hit as
 /// often as common ones.
 pub fn spoiled(lines: &[Value], faults: &[Fault]) -> Vec<u8> {
-    let (mut lines, mut fields) = (lines.to_vec(), BTreeSet::new());
-    lines.iter_mut().for_each(|line| visit(line, ["", ""], &mut |keys, _| fields.extend([keys.map(str::to_owned)])));
-    let (fields, mut turn) = (Vec::from_iter(fields), 0);
+    let (fields, mut turn) = (fields(lines, |_| true), 0);
     let mut spoil = |keys: [&str; 2], value: &mut Value| {
         for Fault(_, number, text, is_drastic) in faults.iter().filter(|fault| *fault.0.get(&fields) == keys) {
             turn += 1;
@@ -71,8 +69,32 @@ pub fn spoiled(lines: &[Value], faults: &[Fault]) -> Vec<u8> {
             }
         }
     };
-    lines.iter_mut().for_each(|line| visit(line, ["", ""], &mut spoil));
-    lines.iter().flat_map(|line| format!("{line}\n").into_bytes()).collect()
+    changed(lines, &mut spoil)
+}
+
+/// One version of the lines for each kind of list, with all of that kind emptied.
+pub fn with_emptied_lists(lines: &[Value]) -> impl Iterator<Item = Vec<u8>> {
+    fields(lines, |value| value.as_array().is_some_and(|items| !items.is_empty())).into_iter().map(|field| {
+        changed(lines, &mut |keys, value| {
+            value.as_array_mut().filter(|_| field == keys).into_iter().for_each(Vec::clear)
+        })
+    })
+}
+
+fn fields(lines: &[Value], is_wanted: impl Fn(&Value) -> bool) -> Vec<[String; 2]> {
+    let mut all = BTreeSet::new();
+    for mut line in lines.iter().cloned() {
+        visit(&mut line, ["", ""], &mut |keys, value| all.extend(is_wanted(value).then(|| keys.map(str::to_owned))));
+    }
+    Vec::from_iter(all)
+}
+
+fn changed(lines: &[Value], change: &mut impl FnMut([&str; 2], &mut Value)) -> Vec<u8> {
+    let text = lines.iter().cloned().flat_map(|mut line| {
+        visit(&mut line, ["", ""], change);
+        format!("{line}\n").into_bytes()
+    });
+    text.collect()
 }
 
 /// Each case reads and renders a whole run, so there are fewer than usual unless `PROPTEST_CASES` asks for more.

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 
 use super::Recording;
-use crate::fuzz::{FORMAT_1, RECORDED, faults, few_cases, present_in_every_way, spoiled};
+use crate::fuzz::{FORMAT_1, RECORDED, faults, few_cases, present_in_every_way, spoiled, with_emptied_lists};
 use crate::present::process::of_launch;
 use crate::present::report;
 
@@ -29,6 +29,17 @@ fn a_recording_in_format_1_opens_whole() {
     let history = &sessions[0].history;
     let highest = history.moments.values().flatten().map(|moment| moment.layers.tensors).max();
     assert_eq!((history.runs.len(), highest), (6, report.devices[0].peak_bytes));
+}
+
+#[test]
+fn no_empty_list_crashes_a_report_and_a_nameless_owner_is_damage() {
+    let mut shortfalls = Vec::new();
+    for file in with_emptied_lists(&RECORDED) {
+        let Recording { sessions, launch, shortfall, .. } = Recording::read("a".to_owned(), &file[..]).unwrap();
+        present_in_every_way(&sessions, &launch);
+        shortfalls.extend(shortfall);
+    }
+    assert!(shortfalls.iter().any(|why| why.contains("an owner of memory has no name")), "{shortfalls:?}");
 }
 
 proptest! {
