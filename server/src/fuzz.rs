@@ -72,11 +72,13 @@ pub fn spoiled(lines: &[Value], faults: &[Fault]) -> Vec<u8> {
     changed(lines, &mut spoil)
 }
 
-/// One version of the lines for each kind of list, with all of that kind emptied.
-pub fn with_emptied_lists(lines: &[Value]) -> impl Iterator<Item = Vec<u8>> {
-    fields(lines, |value| value.as_array().is_some_and(|items| !items.is_empty())).into_iter().map(|field| {
+/// One version of the lines for each kind of field that `replace` takes, with all of that kind replaced.
+pub fn with_each_field(lines: &[Value], replace: fn(&Value) -> Option<Value>) -> impl Iterator<Item = Vec<u8>> {
+    fields(lines, |value| replace(value).is_some()).into_iter().map(move |field| {
         changed(lines, &mut |keys, value| {
-            value.as_array_mut().filter(|_| field == keys).into_iter().for_each(Vec::clear)
+            if let Some(other) = replace(value).filter(|_| field == keys) {
+                *value = other;
+            }
         })
     })
 }

@@ -1,5 +1,7 @@
 //! Judges one holder: whether its growth is a leak, is bounded, or is neither.
 
+use std::collections::BTreeSet;
+
 use vramlens_protocol::census::{Growth, Kept, Repeats};
 
 use super::blame::{Blame, blame};
@@ -58,8 +60,8 @@ pub fn has_levelled_off(growth: &Growth) -> bool {
 
 /// An inner loop's growth may be innocent, and that of a loop around it, or of re-runs, a leak.
 pub fn judge<'a>(case: &Case<'a>, sighted: &'a Sighted) -> Option<Verdict<'a>> {
-    let deepest = sighted.holder().growth.iter().map(|growth| growth.in_loop.depth).max()?;
-    (0..=deepest).rev().map(Some).chain([None]).find_map(|depth| judge_at(case, sighted, depth))
+    let depths: BTreeSet<_> = sighted.holder().growth.iter().map(|growth| growth.in_loop.depth).collect();
+    depths.into_iter().rev().map(Some).chain([None]).find_map(|depth| judge_at(case, sighted, depth))
 }
 
 /// Looks at the loops down to a depth, or with none at the re-runs of cells.

@@ -3,9 +3,10 @@ use std::io::BufReader;
 use flate2::read::GzDecoder;
 use proptest::prelude::*;
 use proptest::sample::Index;
+use serde_json::{Value, json};
 
 use super::Recording;
-use crate::fuzz::{FORMAT_1, RECORDED, faults, few_cases, present_in_every_way, spoiled, with_emptied_lists};
+use crate::fuzz::{FORMAT_1, RECORDED, faults, few_cases, present_in_every_way, spoiled, with_each_field};
 use crate::present::process::of_launch;
 use crate::present::report;
 
@@ -31,15 +32,24 @@ fn a_recording_in_format_1_opens_whole() {
     assert_eq!((history.runs.len(), highest), (6, report.devices[0].peak_bytes));
 }
 
+/// Presents the recording with each kind of field replaced in turn. Returns why some were read only in part.
+fn shortfalls_with(replace: fn(&Value) -> Option<Value>) -> Vec<String> {
+    let recordings = with_each_field(&RECORDED, replace).flat_map(|file| Recording::read("a".to_owned(), &file[..]));
+    let presented =
+        recordings.inspect(|it| assert!(present_in_every_way(&it.sessions, &it.launch).contains("</html>")));
+    presented.filter_map(|recording| recording.shortfall).collect()
+}
+
 #[test]
 fn no_empty_list_crashes_a_report_and_a_nameless_owner_is_damage() {
-    let mut shortfalls = Vec::new();
-    for file in with_emptied_lists(&RECORDED) {
-        let Recording { sessions, launch, shortfall, .. } = Recording::read("a".to_owned(), &file[..]).unwrap();
-        present_in_every_way(&sessions, &launch);
-        shortfalls.extend(shortfall);
-    }
+    let shortfalls = shortfalls_with(|value| value.as_array()?.first().map(|_| json!([])));
     assert!(shortfalls.iter().any(|why| why.contains("an owner of memory has no name")), "{shortfalls:?}");
+}
+
+#[test]
+fn no_huge_number_stalls_a_report() {
+    let shortfalls = shortfalls_with(|value| value.as_number().map(|_| json!(1u32 << 31)));
+    assert!(shortfalls.iter().all(|why| why.contains("is damaged in entry")), "{shortfalls:?}");
 }
 
 proptest! {
