@@ -107,11 +107,16 @@ def daemon_threads():
     """Their calls keep the GIL: PyTorch's operators release it, and so crash at exit with no probe at all."""
 
     def churn(held):
+        held.clear()
+        # Otherwise the peak would depend on when each thread frees its batch.
+        all_freed.wait()
         while True:
             held[:] = [torch.UntypedStorage(64), compile("0", "<churn>", "eval")]
 
-    for _ in range(2):
-        threading.Thread(target=churn, args=([batch()],), daemon=True).start()
+    all_freed = threading.Barrier(3)
+    for held in [[batch()], [batch()]]:
+        threading.Thread(target=churn, args=(held,), daemon=True).start()
+    all_freed.wait()
     sys.setswitchinterval(1e-4)
     pile_up()
     sys.exit(3)
