@@ -21,7 +21,7 @@ SCENARIOS = {
     "deep_recursion": (0, "still alive: 0"),
     "compiled": (0, "'unique_graphs': 1"),
     "checkpointed": (0, "still alive: 0"),
-    "torch_profiler": (0, "aten::addmm 17"),
+    "torch_profiler": (0, "17 [memory] CUDA 65536"),
     "python_profiler": (0, "('step', 16)"),
     "debugger": (0, "(Pdb) 11\n"),
     "covered": (0, "ctrace ["),

@@ -5,6 +5,7 @@ Each piles tensors up in a variable called `piled` while it does so, which calls
 
 import asyncio
 import atexit
+import collections
 import contextlib
 import cProfile
 import ctypes
@@ -198,9 +199,11 @@ def torch_profiler():
         pile_up()
         step().sum().backward()
         torch.empty(1 << 20)
-    for event in sorted(profile.key_averages(), key=lambda event: event.key):
-        on_device = event.device_memory_usage if hasattr(event, "device_memory_usage") else event.cuda_memory_usage
-        print(event.key, event.count, event.cpu_memory_usage, on_device)
+    # Not `key_averages`: it gives allocations to operators by rounded times, and so differs from run to run.
+    events = profile.profiler.kineto_results.events()
+    counts = collections.Counter((event.name(), event.device_type().name, event.nbytes()) for event in events)
+    for event, count in sorted(counts.items()):
+        print(count, *event)
 
 
 def python_profiler():
