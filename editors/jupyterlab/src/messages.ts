@@ -42,20 +42,27 @@ function showProgress(connection: MessageConnection, token: string | number): vo
     label: "Cancel",
     callback: () => void connection.sendNotification("window/workDoneProgress/cancel", { token }),
   };
-  const id = Notification.emit("vramlens", "in-progress", { autoClose: false, actions: [cancel] });
+  let id: string | undefined;
   let title = "";
   const end = () => {
-    Notification.dismiss(id);
+    if (id) {
+      Notification.dismiss(id);
+    }
     listeners.forEach((listener) => {
       listener.dispose();
     });
   };
+  const told = ({ message }: WorkDoneProgressReport) => [title, message].filter(Boolean).join(": ");
   const follow = (progress: Progress) => {
-    title = progress.kind === "begin" ? progress.title : title;
-    if (progress.kind === "end") {
+    if (progress.kind === "begin") {
+      title = progress.title;
+    } else if (progress.kind === "end") {
       end();
+    } else if (id) {
+      Notification.update({ id, message: told(progress) });
     } else {
-      Notification.update({ id, message: [title, progress.message].filter(Boolean).join(": ") });
+      // Not before the first report: Jupyter drops an update to a notification that it has yet to draw.
+      id = Notification.emit(told(progress), "in-progress", { autoClose: false, actions: [cancel] });
     }
   };
   const listeners = [connection.onProgress(new ProgressType<Progress>(), token, follow), connection.onDispose(end)];
