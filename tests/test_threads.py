@@ -45,7 +45,7 @@ def test_a_leak_is_found_while_the_program_runs(nursery, runtime, findings, devi
         found = eventually(findings, bool, patience=8)
         assert list(found) == [line]
         # Calls that are under way count as iterations, and have stored nothing yet.
-        assert re.match(rf"`{re.escape(holder)}` keeps .* iterations, (2|1\.\d) MiB more with each", found[line])
+        assert re.match(rf"`{re.escape(holder)}` .*keeps .* iterations, (2|1\.\d) MiB more with each", found[line])
         assert child.finish()[::2] == (0, "")
 
 

@@ -132,6 +132,14 @@ def by_joining():
     return joined.shape
 
 
+def by_joining_each_of_several():
+    parts = [torch.empty(0, 1024, device=device) for _ in range(4)]
+    for _ in range(STEPS):
+        for index, part in enumerate(features().chunk(4)):
+            parts[index] = torch.cat([parts[index], part])  # tensor-concatenated: parts
+    return len(parts)
+
+
 def in_a_comprehension():
     scores = [model(x).sum() for _ in range(STEPS)]  # graph-kept-in-container: scores
     return len(scores)
@@ -270,6 +278,15 @@ def is_flushed_now_and_then():
             flush()
 
 
+def is_the_end_of_a_pipeline():
+    pending, latest = collections.deque(), collections.deque(maxlen=2)
+    for _ in range(STEPS):
+        pending.append(features())
+        if len(pending) > 4:
+            latest.append(pending.popleft())
+    return latest
+
+
 def is_a_decoders_past():
     past = torch.empty(0, 1024, device=device)
     for _ in range(STEPS):
@@ -300,6 +317,7 @@ in_a_hook()
 in_cycles()
 gc.collect()
 by_joining()
+by_joining_each_of_several()
 in_a_comprehension()
 in_a_sum_of_a_generator()
 in_a_preallocated_tensor()
@@ -317,6 +335,7 @@ in_a_meter()
 in_a_first_epoch()
 is_made_anew_each_epoch()
 is_flushed_now_and_then()
+end_of_pipeline = is_the_end_of_a_pipeline()
 is_a_decoders_past()
 is_differentiated_as_a_whole()
 has_batches_sorted_by_length()

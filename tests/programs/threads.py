@@ -93,6 +93,18 @@ def pool_hands_over():
         pause()
 
 
+def pool_joins():
+    def handle(_):
+        with turn:
+            output = predict()
+            results["all"] = torch.cat([results["all"], output])  # results['all']
+
+    turn, results["all"] = threading.Lock(), torch.empty(0, 1024, device=device)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(handle, range(CALLS)))
+        pool.submit(pause).result()
+
+
 def pool_calls_model():
     scores = []
     with ThreadPoolExecutor(4) as pool:
@@ -262,6 +274,19 @@ def clean_window():
     recent = collections.deque(maxlen=2)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(handle, range(CALLS)))
+
+
+def clean_window_after_a_burst():
+    def handle(_):
+        with turn:
+            output = predict()
+        all_begun.wait()
+        recent.append(output)
+
+    results["recent"] = recent = collections.deque(maxlen=2)
+    turn, all_begun = threading.Lock(), threading.Barrier(7)
+    with ThreadPoolExecutor(7) as pool:
+        list(pool.map(handle, range(7)))
 
 
 def clean_tasks():

@@ -69,7 +69,7 @@ impl Ledger {
         if is_tracked {
             if let Some(iteration) = &block.iteration {
                 if size >= FOLLOWED_BLOCK {
-                    of_stack.concat_growth.note(iteration, of_stack.live_bytes - size);
+                    of_stack.concat_growth.note(iteration, event, of_stack.live_bytes - size);
                 }
                 if iteration.loop_run.loop_kind != LoopKind::Cell && of_stack.signals_growth(iteration, size) {
                     self.has_growth_signal = true;
@@ -175,7 +175,7 @@ impl Ledger {
             self.retractions.note_free(block, !self.in_backward.is_empty(), self.tables.revision);
             self.within_calls.note_free(block, !self.in_backward.is_empty());
         }
-        self.tables.stacks.count(block.stack, device, -(size as i64), -1);
+        self.tables.stacks.count(block.stack, device, -(size as i64), -1).concat_growth.note_free(event, size);
         if block.is_extra_temporary(&self.tables)
             && let Some(maker) = self.threads.get_mut(&maker)
         {

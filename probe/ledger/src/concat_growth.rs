@@ -26,24 +26,45 @@ pub struct ConcatGrowth {
     rises: u64,
     /// The first and the highest since the memory last fell back.
     range: Option<(LevelSample, LevelSample)>,
+    /// The event that began the latest iteration, and the bytes still alive from before it.
+    began: u64,
+    older_bytes: u64,
+    /// The most that one iteration in the range has left to the next, and how often that was beaten.
+    most_left: u64,
+    records: u64,
 }
 
 impl ConcatGrowth {
+    /// `bytes` were alive before the allocation that is `event`.
     #[inline]
-    pub fn note(&mut self, iteration: &Arc<Iteration>, bytes: u64) {
+    pub fn note(&mut self, iteration: &Arc<Iteration>, event: u64, bytes: u64) {
         if std::mem::replace(&mut self.iteration, iteration.id()) != iteration.id() {
-            self.begin(iteration, bytes);
+            self.begin(iteration, event, bytes);
+        }
+    }
+
+    #[inline]
+    pub fn note_free(&mut self, event: u64, size: u64) {
+        if event < self.began {
+            self.older_bytes -= size;
         }
     }
 
     #[inline(never)]
-    fn begin(&mut self, iteration: &Arc<Iteration>, bytes: u64) {
+    fn begin(&mut self, iteration: &Arc<Iteration>, event: u64, bytes: u64) {
+        let left = bytes - self.older_bytes;
+        (self.began, self.older_bytes) = (event, bytes);
         self.iterations += 1;
+        self.records += u64::from(left > self.most_left);
+        self.most_left = self.most_left.max(left);
         let sample = || LevelSample { iteration: iteration.clone(), bytes, number: self.iterations };
         match &mut self.range {
             Some((_, highest)) if bytes > highest.bytes => (*highest, self.rises) = (sample(), self.rises + 1),
             Some((_, highest)) if bytes * 2 >= highest.bytes => {}
-            _ => (self.range, self.rises) = ((bytes > 0).then(|| (sample(), sample())), 0),
+            _ => {
+                self.range = (bytes > 0).then(|| (sample(), sample()));
+                (self.rises, self.records, self.most_left) = (0, 0, 0);
+            }
         }
     }
 
@@ -57,5 +78,11 @@ impl ConcatGrowth {
         let is_steady =
             |(first, highest): &&(LevelSample, LevelSample)| self.rises.pow(2) >= highest.number - first.number;
         self.range.as_ref().filter(|_| self.rises >= MIN_RISES).filter(is_steady)
+    }
+
+    /// The same, if iterations leave ever more. The level also rises while a queue or a thread pool fills, but then
+    /// each leaves about the same.
+    pub fn concatenating_range(&self) -> Option<&(LevelSample, LevelSample)> {
+        self.steady_range().filter(|_| self.records >= MIN_RISES)
     }
 }

@@ -104,7 +104,7 @@ impl Ledger {
 
     /// The growth of blocks that make up much of what a statement that concatenates has alive.
     fn concat_growth(&self, mut blocks: Vec<&Block>) -> Option<Vec<Growth>> {
-        let range = |block: &Block| self.tables.stacks.all[block.stack].concat_growth.steady_range();
+        let range = |block: &Block| self.tables.stacks.all[block.stack].concat_growth.concatenating_range();
         let largest = *blocks.iter().filter(|block| range(block).is_some()).max_by_key(|block| block.rank())?;
         blocks.retain(|block| block.stack == largest.stack);
         let ((first, last), bytes) = (range(largest)?, blocks.iter().map(|block| block.size).sum::<u64>());
