@@ -55,3 +55,11 @@ def test_a_look_alike_gets_no_finding(nursery, runtime, findings, device, name):
         found = eventually(findings, lambda found: MARKER in found)
         assert list(found) == [MARKER], found
         assert child.finish()[::2] == (0, "")
+
+
+def test_a_large_batch_is_measured_without_what_other_threads_take(nursery, runtime, findings, device):
+    with nursery.start(PATH, "large_batch_beside_a_thread", device, VRAMLENS_RUNTIME_DIR=runtime) as child:
+        found = eventually(findings, lambda found: MARKER in found)
+        (message,) = [message for line, message in found.items() if line != MARKER]
+        assert re.search(r"Iteration 10 was the largest. It needed 24 MiB.*, 4.0 times the usual 6 MiB", message)
+        assert child.finish()[::2] == (0, "")

@@ -122,6 +122,20 @@ def thread_for_each_call():
     pause()
 
 
+def calls_under_way():
+    def handle(key):
+        output = predict()
+        if key >= 12:
+            all_begun.wait()
+        replies.append(output)  # replies
+
+    replies, all_begun = [], threading.Barrier(16, pause)
+    with ThreadPoolExecutor(16) as pool:
+        for key in range(12):
+            pool.submit(handle, key).result()
+        list(pool.map(handle, range(12, 28)))
+
+
 def workers_locals():
     def work():
         history = []
@@ -250,6 +264,43 @@ def clean_loop_in_each_call():
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(handle, range(6)))
+
+
+def clean_long_last_call():
+    def handle(count):
+        parts = []
+        for _ in range(count):
+            parts.append(predict())
+        return torch.cat(parts).sum().item()
+
+    with ThreadPoolExecutor(1) as pool:
+        list(pool.map(handle, [1] * 5 + [CALLS // 2]))
+
+
+def batches_beside_a_thread(sizes):
+    """Between the two halves of the tenth iteration, another thread makes a tensor."""
+
+    def make():
+        others.append(torch.empty(8192, 1024, device=device))
+
+    others = []
+    for step, size in enumerate(sizes):
+        batch = x.repeat(size, 1)
+        first = model(batch)
+        if step == 9:
+            run_together(make)
+        second = model(batch)
+        others.clear()
+        del first, second
+
+
+def clean_batches_beside_a_thread():
+    batches_beside_a_thread([1] * CALLS)
+
+
+def large_batch_beside_a_thread():
+    run_together(lambda: batches_beside_a_thread([1] * 9 + [4] + [1] * 9))
+    mark_the_end()
 
 
 def clean_threads():

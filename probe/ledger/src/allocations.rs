@@ -10,6 +10,7 @@ use crate::actor::Actor;
 use crate::block::{Block, LARGE_BLOCK, SearchResult};
 use crate::frame::CapturedStack;
 use crate::ids::{EMPTY, ThreadId};
+use crate::iteration_peaks::Turn;
 use crate::ledger::Ledger;
 use crate::retractions::Operation;
 use crate::tag::{Detail, Tag};
@@ -110,13 +111,19 @@ impl Ledger {
     fn begin_rise(&mut self, device: Device) -> bool {
         let mut activations = self.threads[self.actor.index].activations.iter().rev();
         let caller = activations.find(|active| !active.frame.inside_model && !active.frame.in_hook);
-        caller.is_some_and(|caller| self.tables.begin_rise(caller, device))
+        let turn = Turn { thread: self.actor.thread, others: self.others_share(device) };
+        caller.is_some_and(|caller| self.tables.begin_rise(caller, device, turn))
     }
 
     #[cold]
     fn note_retractions(&mut self, captured: &CapturedStack, address: usize) {
         self.retractions.note_allocation(&self.blocks[&address], self.operation(captured), self.tables.revision);
-        for retraction in self.within_calls.retractions() {
+        self.retract_within_calls(u64::MAX);
+    }
+
+    #[cold]
+    fn retract_within_calls(&mut self, most_under_way: u64) {
+        for retraction in self.within_calls.retractions(most_under_way) {
             self.retractions.issued.push(self.tables.revision, retraction);
         }
     }
@@ -171,10 +178,10 @@ impl Ledger {
         self.tops.note_free(Life { device, size, from: event, to: self.tables.events, tag: block.tag, fate });
         self.tables.events += 1;
         self.totals.at(device).fall(size);
-        if self.retractions.is_watching() || self.within_calls.is_watching() {
+        let is_released = (self.retractions.is_watching() || self.within_calls.is_watching()) && {
             self.retractions.note_free(block, !self.in_backward.is_empty(), self.tables.revision);
-            self.within_calls.note_free(block, !self.in_backward.is_empty());
-        }
+            self.within_calls.note_free(block, !self.in_backward.is_empty())
+        };
         self.tables.stacks.count(block.stack, device, -(size as i64), -1).concat_growth.note_free(event, size);
         if block.is_extra_temporary(&self.tables)
             && let Some(maker) = self.threads.get_mut(&maker)
@@ -182,6 +189,9 @@ impl Ledger {
             maker.add_temporary(&mut self.tables, block);
         }
         entry.remove();
+        if is_released {
+            self.retract_within_calls(self.most_under_way());
+        }
         let (thread_state, mut next) = (&mut self.threads[index], None);
         if let Some(active) = counting.map(|counting| &mut thread_state.activations[counting]) {
             let totals = active.execution.device_totals.at(device);

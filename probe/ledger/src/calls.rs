@@ -5,7 +5,7 @@ use std::sync::Arc;
 use vramlens_protocol::heap::{Growth, LoopKind};
 
 use crate::frame::CapturedStack;
-use crate::iterations::Iteration;
+use crate::iterations::{Iteration, LoopRun};
 use crate::ledger::Ledger;
 
 impl Ledger {
@@ -28,6 +28,16 @@ impl Ledger {
         self.threads.get_mut(&captured.thread)?.model_call = Some((captured.place, iteration.clone()));
         self.note_step();
         Some(iteration)
+    }
+
+    /// No more calls than this can be under way: one in each thread, and each task that waits.
+    pub(crate) fn most_under_way(&self) -> u64 {
+        self.threads.values().map(|thread_state| 1 + thread_state.waiting_tasks() as u64).sum()
+    }
+
+    /// How many iterations of a loop run may have begun and still have their work to do, beside the latest.
+    pub(crate) fn overlap(&self, loop_run: &LoopRun) -> u64 {
+        if loop_run.is_concurrent { self.most_under_way() } else { 0 }
     }
 
     /// Whether each thread may have made its part just once, as it does its cuBLAS workspace.

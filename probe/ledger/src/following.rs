@@ -82,6 +82,7 @@ impl Ledger {
             is_in_backward: self.is_waiting_in_backward(thread),
             rises_on: None,
         };
+        self.take_turn(captured);
     }
 
     /// Before a thread's state changes.

@@ -96,7 +96,7 @@ impl Ledger {
             per_iteration: kept[kept.len() / 2],
             allocated_at: self.allocating_lines(in_loop.blocks),
             in_loop: self.describe(last.iteration),
-            later_iterations: last.iteration.later_iterations(),
+            later_iterations: self.later_iterations(last.iteration),
             later_outer_iterations: later_outer_iterations(last.iteration),
             ..self.between(all[0].largest, longest[0].iteration, longest[longest.len() - 1].iteration)
         })
@@ -116,8 +116,12 @@ impl Ledger {
             } else {
                 loop_runs_between(first, last, iteration)
             };
-            let steps =
-                if loop_runs == 1 { iteration.index.checked_sub(start.index)? } else { last.number - first.number };
+            // Calls in threads reach the statement in another order than they began in.
+            let is_in_order = !iteration.loop_run.is_concurrent || iteration.id() != last.iteration.id();
+            let steps = match loop_runs {
+                1 if is_in_order => iteration.index.checked_sub(start.index)?,
+                _ => last.number - first.number,
+            };
             (steps + 1 >= MIN_ITERATIONS as u64 && !iteration.loop_run.inside_model).then(|| {
                 let rate = (grown / steps as f64) as u64;
                 Growth {
@@ -146,7 +150,7 @@ impl Ledger {
             iterations: 1,
             gaps: 0,
             is_from_start: false,
-            later_iterations: last.later_iterations(),
+            later_iterations: self.later_iterations(last),
             later_outer_iterations: later_outer_iterations(last),
             rise: self.tables.stacks.all[block.stack].concat_growth.rise(),
             loop_runs: 1,
@@ -160,6 +164,11 @@ impl Ledger {
             stack: self.tables.sites(block.stack).collect(),
             allocated_at: self.allocating_lines([block]),
         }
+    }
+
+    /// A call that is under way may still add something.
+    fn later_iterations(&self, last: &Iteration) -> u64 {
+        last.later_iterations().saturating_sub(self.overlap(&last.loop_run))
     }
 
     fn describe(&self, iteration: &Iteration) -> Loop {

@@ -7,7 +7,7 @@ use vramlens_protocol::heap::LoopKind;
 use vramlens_protocol::peaks::{IterationPeak, IterationPeaks, Phase};
 use vramlens_protocol::place::{Device, Site};
 
-use crate::ids::StackId;
+use crate::ids::{StackId, ThreadId};
 use crate::iterations::{Iteration, Work};
 
 /// Gradients, optimizer state and workspaces appear in the first iterations.
@@ -43,12 +43,20 @@ impl Allocations {
     }
 }
 
+/// The thread that allocates, and the part of the device's level that is due to others meanwhile.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Turn {
+    pub thread: ThreadId,
+    pub others: i64,
+}
+
 /// The latest allocations, which differ in nothing that the loops around them need to know.
 pub struct PendingRise {
     pub innermost: Arc<Iteration>,
     pub device: Device,
     pub stack: StackId,
     pub work: Work,
+    pub turn: Turn,
     pub allocations: Allocations,
 }
 
@@ -56,7 +64,11 @@ pub struct PendingRise {
 pub struct IterationRise {
     iteration: (u64, u64),
     loop_run: u64,
+    /// The device's lowest level, and the lowest without what other threads have done.
     low: u64,
+    own_low: i64,
+    /// Whether another thread ran the same loop just before or after, so that this may be a part of an iteration.
+    may_be_part: bool,
     pub rise: u64,
     top: (Phase, StackId),
     steps: u64,
@@ -68,6 +80,9 @@ pub struct LoopRises {
     /// The cell run that they belong to.
     pub run: u64,
     current: IterationRise,
+    thread: Option<ThreadId>,
+    /// The serial number of the latest loop run.
+    latest_run: u64,
     pub largest: IterationRise,
     pub count: u64,
     first_floor: Option<u64>,
@@ -82,20 +97,27 @@ impl LoopRises {
     }
 
     /// `stack` goes up to the statement that called the model or hook. Returns whether an iteration has ended.
-    pub fn note(&mut self, iteration: &Iteration, allocations: Allocations, stack: StackId, work: Work) -> bool {
+    pub fn note(
+        &mut self,
+        iteration: &Iteration,
+        allocations: Allocations,
+        stack: StackId,
+        work: Work,
+        turn: Turn,
+    ) -> bool {
         let has_moved_on = self.current.iteration != iteration.id();
         if has_moved_on {
-            self.close();
-            let loop_run = self.current.loop_run + u64::from(self.current.iteration.0 != iteration.loop_run.serial);
-            self.current = IterationRise { iteration: iteration.id(), loop_run, low: u64::MAX, ..Default::default() };
+            self.begin(iteration, turn.thread);
         }
         let (current, (high, phase_at_high)) = (&mut self.current, allocations.high);
-        for (rise, phase) in [(high.saturating_sub(current.low), phase_at_high), allocations.rise] {
+        let own = |level: u64| i64::try_from(level).unwrap_or(i64::MAX).saturating_sub(turn.others);
+        let above_low = u64::try_from(own(high).saturating_sub(current.own_low)).unwrap_or(0);
+        for (rise, phase) in [(above_low, phase_at_high), allocations.rise] {
             if rise > current.rise {
                 (current.rise, current.top) = (rise, (phase, stack));
             }
         }
-        current.low = current.low.min(allocations.low);
+        (current.low, current.own_low) = (current.low.min(allocations.low), current.own_low.min(own(allocations.low)));
         // A library's round begins with its step.
         current.steps =
             work.steps() - iteration.work_before.steps() + u64::from(iteration.loop_run.loop_kind == LoopKind::Library);
@@ -103,8 +125,18 @@ impl LoopRises {
         has_moved_on
     }
 
+    fn begin(&mut self, iteration: &Iteration, thread: ThreadId) {
+        let may_be_part = self.thread.replace(thread).is_some_and(|before| before != thread);
+        self.current.may_be_part |= may_be_part;
+        self.close();
+        let loop_run = self.current.loop_run + u64::from(iteration.loop_run.serial > self.latest_run);
+        self.latest_run = self.latest_run.max(iteration.loop_run.serial);
+        let (iteration, low, own_low) = (iteration.id(), u64::MAX, i64::MAX);
+        self.current = IterationRise { iteration, loop_run, low, own_low, may_be_part, ..Default::default() };
+    }
+
     fn is_step(&self) -> bool {
-        self.current.steps > 0 && self.current.backwards <= MAX_BACKWARDS
+        self.current.steps > 0 && self.current.backwards <= MAX_BACKWARDS && !self.current.may_be_part
     }
 
     fn close(&mut self) {

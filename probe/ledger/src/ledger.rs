@@ -44,6 +44,8 @@ pub struct Ledger {
     pub(crate) totals: PerDevice<Totals>,
     pub(crate) threads: IndexMap<ThreadId, ThreadState, FxBuildHasher>,
     pub(crate) actor: Actor,
+    /// The thread that changes of level count for.
+    pub(crate) turn: ThreadId,
     /// The threads waiting in `backward()`, and how many user frames each has.
     pub(crate) in_backward: Vec<(ThreadId, usize)>,
     /// The most that have had thread states in an earlier run.

@@ -50,6 +50,7 @@ mod tests;
 mod thread_state;
 mod tops;
 mod totals;
+mod turns;
 mod updates;
 mod usual;
 mod windows;

@@ -7,28 +7,28 @@ use vramlens_protocol::place::Device;
 
 use crate::activation::Activation;
 use crate::ids::StatementId;
-use crate::iteration_peaks::{Allocations, LoopRises, PendingRise};
+use crate::iteration_peaks::{Allocations, LoopRises, PendingRise, Turn};
 use crate::iterations::LoopRun;
 use crate::tables::Tables;
 
 impl Tables {
     /// Makes the pending rise that of `caller`, which has called the model or hook. Returns false if it is in no loop.
-    pub fn begin_rise(&mut self, caller: &Activation, device: Device) -> bool {
+    pub fn begin_rise(&mut self, caller: &Activation, device: Device, turn: Turn) -> bool {
         let (Some(innermost), stack, work) = (caller.iteration(), caller.stack, self.work) else { return false };
         let is_same = |it: &PendingRise| {
             Arc::ptr_eq(&it.innermost, innermost)
-                && (it.stack, it.work.steps(), it.device) == (stack, work.steps(), device)
+                && (it.stack, it.work.steps(), it.device, it.turn) == (stack, work.steps(), device, turn)
         };
         if !self.pending_rise.as_ref().is_some_and(is_same) {
             self.settle_rise();
             let (innermost, allocations) = (innermost.clone(), Allocations::NONE);
-            self.pending_rise = Some(PendingRise { innermost, device, stack, work, allocations });
+            self.pending_rise = Some(PendingRise { innermost, device, stack, work, turn, allocations });
         }
         true
     }
 
     pub fn settle_rise(&mut self) {
-        let Some(PendingRise { innermost, device, stack, work, allocations }) = self.pending_rise.take() else {
+        let Some(PendingRise { innermost, device, stack, work, turn, allocations }) = self.pending_rise.take() else {
             return;
         };
         // How far memory rises in a call that others overlap says nothing about that call.
@@ -41,7 +41,7 @@ impl Tables {
             if rises.run != self.run {
                 *rises = LoopRises::of_run(self.run);
             }
-            let has_moved_on = rises.note(iteration, allocations, stack, work);
+            let has_moved_on = rises.note(iteration, allocations, stack, work, turn);
             // Each summary makes the server judge again, so they come ever more rarely.
             if has_moved_on && (rises.count > rises.published.0 * 2 || rises.largest.rise > rises.published.1) {
                 rises.published = (rises.count, rises.largest.rise);

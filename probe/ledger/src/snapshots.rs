@@ -187,7 +187,8 @@ impl Ledger {
                 continue;
             };
             iteration.outwards().for_each(|around| around.loop_run.is_watched.store(true, Ordering::Relaxed));
-            due.push((iteration.loop_run.clone(), iteration.loop_run.latest() + growth.plateau_iterations() + 1));
+            let wait = growth.plateau_iterations() + self.overlap(&iteration.loop_run) + 1;
+            due.push((iteration.loop_run.clone(), iteration.loop_run.latest() + wait));
             let outer = iteration.loop_run.outer.as_ref().filter(|outer| outer.later_iterations() == 0);
             due.extend(outer.map(|outer| (outer.loop_run.clone(), outer.index + 1)));
         }

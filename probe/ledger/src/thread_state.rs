@@ -41,6 +41,8 @@ pub struct ThreadState {
     pub model_call: Option<((usize, i32), Arc<Iteration>)>,
     /// The run of the cell that the thread is running.
     pub cell_iteration: Option<Arc<Iteration>>,
+    /// See `Ledger::flip_share`.
+    pub still_share: PerDevice<i64>,
     /// Each task's coroutines as last seen, by the address of the outermost one's frame.
     suspended: FxHashMap<usize, Vec<Activation>>,
 }
@@ -74,6 +76,11 @@ impl ThreadState {
         if at_line_event && let Some(top) = self.activations.last_mut() {
             top.execution.entry.get_or_insert(top.frame.offset);
         }
+    }
+
+    /// Some may have ended.
+    pub fn waiting_tasks(&self) -> usize {
+        self.suspended.len()
     }
 
     fn push(&mut self, mut activation: Activation) {

@@ -1,4 +1,4 @@
-//! Watches the growth of a loop within a call. If it is let go of and more calls follow, it was one call's work.
+//! Watches the growth of a loop within a call. If it is let go of and calls come and go, it was one call's work.
 
 use std::sync::Arc;
 
@@ -39,10 +39,11 @@ impl WithinCalls {
         !self.released.is_empty()
     }
 
-    pub fn note_free(&mut self, block: &Block, is_in_backward: bool) {
-        let loops = self.watched.remove(&block.event);
+    /// Returns whether the block was watched.
+    pub fn note_free(&mut self, block: &Block, is_in_backward: bool) -> bool {
+        let Some(loops) = self.watched.remove(&block.event) else { return false };
         // Graphs that nothing uses, and the slack behind views, are wasted even within one call.
-        for (in_loop, _) in loops.into_iter().flatten().filter(|&(_, is_whole)| is_whole || is_in_backward) {
+        for (in_loop, _) in loops.into_iter().filter(|&(_, is_whole)| is_whole || is_in_backward) {
             let mut around = block.iterations().skip_while(|iteration| iteration.loop_run.site != in_loop).skip(1);
             let Some(Iteration { loop_run, .. }) = around.find(|iteration| iteration.loop_run.is_concurrent) else {
                 continue;
@@ -51,11 +52,14 @@ impl WithinCalls {
             self.released.push((loop_run.clone(), loop_run.latest(), retraction));
             self.released.drain(..self.released.len().saturating_sub(MAX_RELEASED));
         }
+        true
     }
 
-    /// Those whose calls have gone on.
-    pub fn retractions(&mut self) -> impl Iterator<Item = Retraction> {
-        let has_gone_on = |(loop_run, then, _): &mut (Arc<LoopRun>, u64, _)| loop_run.latest() > *then;
+    /// Those whose calls have gone on, or have been more than can be under way at once.
+    pub fn retractions(&mut self, most_under_way: u64) -> impl Iterator<Item = Retraction> {
+        let has_gone_on = move |(loop_run, then, _): &mut (Arc<LoopRun>, u64, _)| {
+            loop_run.latest() > *then || *then >= most_under_way
+        };
         self.released.extract_if(.., has_gone_on).map(|(.., retraction)| retraction)
     }
 }

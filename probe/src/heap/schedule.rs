@@ -120,7 +120,12 @@ fn take_unguarded(
     })?;
     // A program that retries after each failure must not be slowed down by the account of it.
     let has_time = level > 0 && (VARIABLE_BUDGET.is_left() || !matches!(reason, Some(Reason::Failure(_))));
-    let scan = SEARCH_CACHE.try_lock().ok().filter(|_| has_time).and_then(|mut cache| {
+    let (cache, is_for_growth) = (SEARCH_CACHE.try_lock().ok(), reason.is_none() && namespace.is_none());
+    // Another thread is taking one. An empty snapshot would pass for an explanation of all growth so far.
+    if cache.is_none() && is_for_growth {
+        return None;
+    }
+    let scan = cache.filter(|_| has_time).and_then(|mut cache| {
         let may_take_long = reason.is_some() || namespace.is_some() && !is_in_cell;
         let has_failed = matches!(reason, Some(Reason::Failure(_)));
         let plan = Plan { namespace, is_in_backward, may_take_long, has_failed, cache: cache.get_or_insert_default() };
@@ -134,7 +139,7 @@ fn take_unguarded(
         VARIABLE_BUDGET.spend(time_worked() - start - searching);
     }
     // If the GIL was let go of after all, a holder would seem to have stopped growing.
-    if reason.is_none() && namespace.is_none() && state::with(|probe| probe.ledger.has_run_since(steps))? {
+    if is_for_growth && state::with(|probe| probe.ledger.has_run_since(steps))? {
         request(None);
         allow_any_thread();
         return None;

@@ -32,6 +32,7 @@ pub fn decide(facts: &Verdict) -> Reason {
         }
     }
     match facts.trend {
+        Trend::LevelledOff if may_belong_to_calls(facts) => Reason::WorkingState,
         Trend::LevelledOff if does_model_work(growth) && !facts.blame.holder.is_remainder => Reason::LevelledOff,
         Trend::LevelledOff => Reason::BuiltOnce,
         Trend::Emptied => Reason::Emptied,
@@ -45,25 +46,35 @@ fn does_model_work(growth: &Growth) -> bool {
     growth.runs_model || growth.runs_backward
 }
 
+fn is_nameless(facts: &Verdict) -> bool {
+    facts.blame.holder.retainer.path.is_empty() && facts.blame.growth.in_loop.loop_kind != LoopKind::Expression
+}
+
+/// Whether memory with no one holder may be that of calls that are under way.
+fn may_belong_to_calls(facts: &Verdict) -> bool {
+    let growth = facts.blame.growth;
+    // Freeing a tensor lets go of the GIL, and no variable leads to a list that is being freed.
+    let may_be_half_freed = is_nameless(facts) && growth.in_loop.loop_kind == LoopKind::Body;
+    (facts.blame.holder.is_remainder || may_be_half_freed)
+        && growth.in_loop.is_concurrent
+        && growth.iterations < MIN_CONCURRENT_CALLS
+        && !facts.sample.snapshot.is_between_runs
+}
+
 /// For the holders that nobody means to keep tensors in, and those that are a library's own business.
 fn by_holder(facts: &Verdict) -> Option<Reason> {
     let (holder, growth) = (facts.blame.holder, facts.blame.growth);
     let retainer = &holder.retainer;
     let if_notable = |reason| if growth.bytes >= MIN_UNNAMED_BYTES { reason } else { Reason::TooSmall };
-    let is_nameless = retainer.path.is_empty() && growth.in_loop.loop_kind != LoopKind::Expression;
+    let is_nameless = is_nameless(facts);
     let is_incidental =
         [Edge::Closure, Edge::Generator, Edge::Traceback].iter().any(|it| holder.inner_edges.contains(it));
-    let may_be_under_way = growth.in_loop.is_concurrent
-        && growth.iterations < MIN_CONCURRENT_CALLS
-        && !facts.sample.snapshot.is_between_runs;
-    // Freeing a tensor lets go of the GIL, and no variable leads to a list that is being freed.
-    let may_be_half_freed = is_nameless && growth.in_loop.loop_kind == LoopKind::Body;
     let caches_models = retainer.passes(Edge::Cache) && holder.inner_edges.contains(&Edge::Model);
     Some(if retainer.passes(Edge::Cycle) {
         if_notable(Reason::Garbage)
     } else if (holder.is_remainder || is_nameless) && facts.gradient == Gradient::Needed {
         Reason::NeededForGradient
-    } else if (holder.is_remainder || may_be_half_freed) && may_be_under_way {
+    } else if may_belong_to_calls(facts) {
         Reason::WorkingState
     } else if holder.is_remainder || is_nameless && !growth.runs_backward {
         let reason = if holder.is_remainder { Reason::Unexplained } else { Reason::NoVariable };

@@ -197,3 +197,16 @@ fn a_meters_sum_is_not_a_tensors_nor_is_its_average_needed() {
         "silent"
     );
 }
+
+#[test]
+fn a_list_that_a_thread_is_freeing_has_not_levelled_off() {
+    let of_nameless = |is_concurrent| {
+        verdict(&["for x in xs:  # loop\n    parts.append(f(x))"], &[], |holder| {
+            let growth = &mut holder.growth[0];
+            (growth.later_iterations, growth.in_loop.is_concurrent) = (20, is_concurrent);
+            growth.stack = vec![Site { source: 0, line: 2 }];
+            growth.allocated_at = vec![(growth.stack[0], growth.bytes)];
+        })
+    };
+    assert_eq!([of_nameless(false), of_nameless(true)], ["bounded", "silent"]);
+}
