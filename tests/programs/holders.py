@@ -135,9 +135,17 @@ def by_joining():
 def by_joining_each_of_several():
     parts = [torch.empty(0, 1024, device=device) for _ in range(4)]
     for _ in range(STEPS):
-        for index, part in enumerate(features().chunk(4)):
+        whole = features()
+        for index, part in enumerate(whole.chunk(4)):
             parts[index] = torch.cat([parts[index], part])  # tensor-concatenated: parts
     return len(parts)
+
+
+def by_joining_in_turn():
+    bank = {label: torch.empty(0, 1024, device=device) for label in range(8)}
+    for step in range(3 * STEPS):
+        bank[step % 8] = torch.cat([bank[step % 8], features()])  # tensor-concatenated: bank
+    return len(bank)
 
 
 def in_a_comprehension():
@@ -287,6 +295,30 @@ def is_the_end_of_a_pipeline():
     return latest
 
 
+def is_joined_in_turn_and_cut():
+    queues = [torch.empty(0, 1024, device=device) for _ in range(4)]
+    for step in range(3 * STEPS):
+        queues[step % 4] = torch.cat([queues[step % 4][-256:], features()])
+
+
+def is_joined_in_turn_and_flushed():
+    shards = {}
+    for step in range(9 * STEPS):
+        if step % (3 * STEPS) == 0:
+            shards = dict.fromkeys(range(4), x.new_empty(0, 1024))
+        shards[step % 4] = torch.cat([shards[step % 4], features()])
+
+
+def is_a_window_on_longer_and_longer_batches():
+    newest = []
+    drop = newest.pop
+    with torch.no_grad():
+        for extra in range(3 * STEPS):
+            newest.append(layer(x.repeat(8, 1)[: 512 + 16 * extra]))
+            if extra >= 4:
+                drop(0)
+
+
 def is_a_decoders_past():
     past = torch.empty(0, 1024, device=device)
     for _ in range(STEPS):
@@ -317,6 +349,7 @@ in_a_hook()
 in_cycles()
 gc.collect()
 by_joining()
+by_joining_in_turn()
 by_joining_each_of_several()
 in_a_comprehension()
 in_a_sum_of_a_generator()
@@ -336,6 +369,9 @@ in_a_first_epoch()
 is_made_anew_each_epoch()
 is_flushed_now_and_then()
 end_of_pipeline = is_the_end_of_a_pipeline()
+is_joined_in_turn_and_cut()
+is_joined_in_turn_and_flushed()
+is_a_window_on_longer_and_longer_batches()
 is_a_decoders_past()
 is_differentiated_as_a_whole()
 has_batches_sorted_by_length()

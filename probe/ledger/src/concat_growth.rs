@@ -85,4 +85,9 @@ impl ConcatGrowth {
     pub fn concatenating_range(&self) -> Option<&(LevelSample, LevelSample)> {
         self.steady_range().filter(|_| self.records >= MIN_RISES)
     }
+
+    /// Whether the level has risen far more often than keeping this many iterations, and chance, can account for.
+    pub fn outgrows(&self, iterations: u64) -> bool {
+        self.rises > 3 * iterations + 2 * MIN_RISES
+    }
 }

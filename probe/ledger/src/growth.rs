@@ -8,7 +8,7 @@ use vramlens_protocol::heap::{Growth, KeptBytes, Loop, LoopKind};
 use vramlens_protocol::place::Device;
 
 use crate::block::{Block, LARGE_BLOCK};
-use crate::concat_growth::LevelSample;
+use crate::concat_growth::{ConcatGrowth, LevelSample};
 use crate::ids::EMPTY;
 use crate::iterations::Iteration;
 use crate::ledger::Ledger;
@@ -57,8 +57,13 @@ impl Ledger {
         let mut found: Vec<_> = loops.into_values().filter_map(|in_loop| self.summarise(in_loop)).collect();
         // A view, or what only a graph keeps, is no copy of the growing state.
         let whole = blocks().filter(|(block, used)| used * 4 > block.size).map(|(block, _)| block);
-        for growth in self.concat_growth(whole.collect()).into_iter().flatten() {
-            found.retain(|other| other.in_loop != growth.in_loop || other.bytes * 2 > growth.bytes);
+        let Some((concatenated, of_stack)) = self.concat_growth(whole.collect()) else { return found };
+        for growth in concatenated {
+            // Tensors that are joined to in turn, one for each class say, look like a window on the latest iterations.
+            let is_in_turn = |other: &Growth| growth.loop_runs == 1 && of_stack.outgrows(other.iterations);
+            found.retain(|other| {
+                other.in_loop != growth.in_loop || other.bytes * 2 > growth.bytes && !is_in_turn(other)
+            });
             if found.iter().all(|other| other.in_loop != growth.in_loop) {
                 found.push(growth);
             }
@@ -103,7 +108,7 @@ impl Ledger {
     }
 
     /// The growth of blocks that make up much of what a statement that concatenates has alive.
-    fn concat_growth(&self, mut blocks: Vec<&Block>) -> Option<Vec<Growth>> {
+    fn concat_growth(&self, mut blocks: Vec<&Block>) -> Option<(Vec<Growth>, &ConcatGrowth)> {
         let range = |block: &Block| self.tables.stacks.all[block.stack].concat_growth.concatenating_range();
         let largest = *blocks.iter().filter(|block| range(block).is_some()).max_by_key(|block| block.rank())?;
         blocks.retain(|block| block.stack == largest.stack);
@@ -136,8 +141,12 @@ impl Ledger {
                 }
             })
         };
-        (bytes * 3 >= last.bytes && grown >= LARGE_BLOCK as f64)
-            .then(|| last.iteration.outwards().filter_map(in_loop).collect())
+        (bytes * 3 >= last.bytes && grown >= LARGE_BLOCK as f64).then(|| {
+            (
+                last.iteration.outwards().filter_map(in_loop).collect(),
+                &self.tables.stacks.all[largest.stack].concat_growth,
+            )
+        })
     }
 
     /// The growth of one block, with what the program did from one iteration to another.

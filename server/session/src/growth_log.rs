@@ -49,6 +49,8 @@ pub enum Mark {
     Emptied,
     /// The same while a loop around its own went on.
     Renewed,
+    /// Its statement's memory fell by half while its loop went on.
+    Shrank,
     /// A backward pass went through its graph.
     Consumed,
 }
@@ -76,10 +78,10 @@ impl GrowthLog {
     fn follow(&mut self, holder: &Holder, growth: &Growth) {
         let (site, named) = (growth.in_loop.site, (growth.first_block, last_name(holder)));
         let has_fallen = self.series.entry((site, whole_name(holder))).or_default().add(growth);
-        // Joining replaces every block, so none can be watched.
-        if has_fallen && growth.is_concatenated {
-            let mark = if growth.in_loop.depth == 0 { Mark::Emptied } else { Mark::Renewed };
-            self.marks.insert((site, named.1.clone(), mark));
+        if has_fallen && growth.in_loop.depth == 0 {
+            self.marks.insert((site, named.1.clone(), Mark::Shrank));
+        } else if has_fallen && growth.is_concatenated {
+            self.marks.insert((site, named.1.clone(), Mark::Renewed));
         }
         if !self.first_blocks.contains(&named) {
             self.first_blocks.push_front(named);

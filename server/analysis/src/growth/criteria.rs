@@ -3,6 +3,7 @@
 use vramlens_protocol::heap::{Edge, Growth, LoopKind};
 use vramlens_protocol::peaks::Phase;
 use vramlens_semantic::dataflow::Gradient;
+use vramlens_semantic::stores::StoreKind;
 
 use super::blame::{Certainty, piles_up_hooks};
 use super::reason::{Basis, Reason};
@@ -28,6 +29,8 @@ pub fn decide(facts: &Verdict) -> Reason {
             None if facts.trend == Trend::DrainedTooSlowly => {}
             _ if limit.empties && facts.trend == Trend::Emptied => return Reason::Emptied,
             _ if limit.empties && facts.gradient != Gradient::Unused => return Reason::NeededForGradient,
+            // A limit on entries says nothing of their size.
+            _ if follows_input(facts) => return Reason::GrowsWithInput,
             _ => return Reason::Limited,
         }
     }
@@ -44,6 +47,12 @@ pub fn decide(facts: &Verdict) -> Reason {
 
 fn does_model_work(growth: &Growth) -> bool {
     growth.runs_model || growth.runs_backward
+}
+
+/// Whether its blocks get larger although no statement joins them.
+fn follows_input(facts: &Verdict) -> bool {
+    let blame = &facts.blame;
+    blame.growth.is_concatenated && (blame.certainty == Certainty::Allocation || blame.store.kind == StoreKind::Adds)
 }
 
 fn is_nameless(facts: &Verdict) -> bool {
@@ -95,7 +104,7 @@ fn by_holder(facts: &Verdict) -> Option<Reason> {
         || is_incidental && facts.gradient == Gradient::Unused && (does_model_work(growth) || facts.is_large())
     {
         if facts.cause == KeptKind::Graph { Reason::Incidental } else { facts.if_outlives(Reason::Incidental) }
-    } else if growth.is_concatenated && facts.blame.certainty == Certainty::Allocation {
+    } else if follows_input(facts) {
         Reason::GrowsWithInput
     } else if growth.in_loop.loop_kind == LoopKind::Cell {
         if_notable(Reason::Reruns)

@@ -8,13 +8,18 @@ use vramlens_session::growth_log::{HolderSample, Mark};
 
 use super::blame::Blame;
 use super::reason::Basis;
+use super::trend::was_emptied;
 use crate::observations::Observations;
 
 pub fn gradient<'a>(observed: &Observations<'a>, sample: &HolderSample, blame: &Blame<'a>) -> (Gradient, Basis) {
     let has = |mark| observed.evidence.growths.has(blame.holder, blame.growth, mark);
     if has(Mark::Consumed) {
         (Gradient::Needed, Basis::Observed)
-    } else if !blame.holder.has_graph || has(Mark::Emptied) || has(Mark::Renewed) || observed.has_completed(sample) {
+    } else if !blame.holder.has_graph
+        || was_emptied(&observed.evidence.growths, blame, blame.growth)
+        || has(Mark::Renewed)
+        || observed.has_completed(sample)
+    {
         (Gradient::Unused, Basis::Observed)
     } else {
         (expected(observed, blame), Basis::Inferred)

@@ -1,7 +1,7 @@
 //! What a holder's size has done over time, and whether it outlives the loops around it.
 
 use vramlens_protocol::heap::Growth;
-use vramlens_semantic::stores::{Piece, holder_of};
+use vramlens_semantic::stores::{Piece, StoreKind, holder_of};
 use vramlens_semantic::{NodeKind, Program, Syntax};
 use vramlens_session::growth_log::{GrowthLog, HolderSample, Mark};
 use vramlens_session::series::Series;
@@ -34,11 +34,19 @@ pub fn has_levelled_off(growth: &Growth) -> bool {
     growth.in_loop.depth == 0 && growth.later_iterations >= growth.plateau_iterations()
 }
 
+/// Whether the holder was seen to let go of memory while that loop went on.
+pub fn was_emptied(growths: &GrowthLog, blame: &Blame, growth: &Growth) -> bool {
+    let has = |mark| growths.has(blame.holder, growth, mark);
+    // A statement that joins to a tensor frees the old block, and keeps what was in it.
+    let joins = growth.is_concatenated && blame.store.kind == StoreKind::Carries;
+    has(Mark::Emptied) && !joins || has(Mark::Shrank) && growth.is_concatenated
+}
+
 pub fn trend(growths: &GrowthLog, blame: &Blame) -> Trend {
     let (holder, growth) = (blame.holder, blame.growth);
     if has_levelled_off(growth) {
         Trend::LevelledOff
-    } else if !growths.has(holder, growth, Mark::Emptied) {
+    } else if !was_emptied(growths, blame, growth) {
         Trend::Rising
     } else if !growth.is_concatenated && growths.series(holder, growth).is_some_and(still_lengthens) {
         Trend::DrainedTooSlowly
@@ -66,7 +74,8 @@ pub fn lifetime<'a>(
         growth.in_loop.depth == 0
             || growth.in_loop.depth == 1 && growth.loop_runs == 2 && growth.iterations >= 2 * MIN_ITERATIONS
     };
-    let is_kept = |growth: &Growth| !has(growth, Mark::Emptied) && !has(growth, Mark::Renewed);
+    let is_kept =
+        |growth: &Growth| !was_emptied(&observed.evidence.growths, blame, growth) && !has(growth, Mark::Renewed);
     let growth = blame.growth;
     // The loops around it have had just the one iteration.
     let was_last = growth.later_outer_iterations == 0 && growth.last_block > 0 && observed.has_completed(sample);
