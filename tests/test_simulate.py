@@ -113,6 +113,42 @@ def test_a_pytorch_without_cuda_is_told_what_to_install(tmp_path):
         assert "for the CPU only" in done.stderr and "pip install --force-reinstall torch==2.11.0" in done.stderr
 
 
+def test_a_gate_needs_only_the_steps_that_show_what_it_guards(tmp_path):
+    script(tmp_path, TRAINING.replace("kept.append", "id"))
+    gates = {"oom": ["--fail-on", "oom"], "peak": ["--max-peak", "1GiB"], "leak": ["--fail-on", "leak,oom"]}
+    for steps, failing, reason in [(1, list(gates), "from its second step"), (2, ["leak"], "needs 5 steps")]:
+        assert simulate(tmp_path, "--steps", steps, "--record", "run.vramlens", "train.py").returncode == 0
+        reports = {name: command("report", *gate, "run.vramlens", cwd=tmp_path) for name, gate in gates.items()}
+        assert [name for name, done in reports.items() if done.returncode] == failing
+        assert reason in reports["leak"].stdout
+
+
+def test_what_fails_as_its_workers_are_stopped_is_not_shown(tmp_path):
+    source = """
+    import multiprocessing, signal, sys, threading, time, torch
+    def fail(*_):
+        raise RuntimeError("the worker died")
+    class Worker(multiprocessing.get_context("fork").Process):
+        def terminate(self):
+            # As happens by chance to a DataLoader's thread and its signal handler.
+            super().terminate()
+            watcher.join()
+    worker = Worker(target=time.sleep, args=[600], daemon=True)
+    worker.start()
+    watcher = threading.Thread(target=lambda: fail(worker.join()), daemon=True)
+    watcher.start()
+    signal.signal(signal.SIGCHLD, fail)
+    model = torch.nn.Linear(8, 8).cuda()
+    while True:
+        model(torch.ones(8, device="cuda"))
+        print(end="#", file=sys.stderr)
+    """
+    script(tmp_path, source)
+    done = simulate(tmp_path, "--steps", 5, "--fail-on", "leak", "train.py")
+    assert done.returncode == 0 and "the worker died" not in done.stderr, done.stderr
+    assert "#####\nSimulated" in done.stderr
+
+
 def test_without_an_optimizer_a_notebook_ends_after_so_many_calls_and_no_gate_passes_on_an_empty_mask(tmp_path):
     pytest.importorskip("ipykernel")
     endless = "while not (out := model(x)).sum() > 0:\n    print(len(out[out > 0]))"

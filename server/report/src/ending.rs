@@ -21,8 +21,16 @@ use crate::simulation;
 pub struct Unchecked {
     /// It follows "because".
     pub reason: String,
-    /// Otherwise only findings may be missing.
-    pub hides_peak: bool,
+    pub hides: Hidden,
+}
+
+/// What may be missing. Each takes in those before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Hidden {
+    /// Findings that take several steps to show.
+    Trends,
+    Findings,
+    Peak,
 }
 
 #[derive(Default)]
@@ -78,7 +86,9 @@ impl RunStatus {
         {
             run_status.endings.push(of_exit("The program", exit).into());
         }
-        end.into_iter().flat_map(|end| &end.unmeasured).for_each(|part| run_status.add_gap(unmeasured(part), true));
+        end.into_iter()
+            .flat_map(|end| &end.unmeasured)
+            .for_each(|part| run_status.add_gap(unmeasured(part), Hidden::Peak));
         if let Some(bytes) = launch.simulated_bytes {
             run_status.add_simulation(bytes, end.map_or(&[], |end| &end.simulated));
         }
@@ -88,12 +98,16 @@ impl RunStatus {
     fn add_simulation(&mut self, bytes: u64, facts: &[Facts]) {
         self.is_simulated = true;
         self.missing.extend(facts.iter().any(|it| it.lacks_download).then(|| simulation::LACKS_DOWNLOAD.to_owned()));
-        simulation::empty_selections(facts).into_iter().for_each(|reason| self.add_gap(reason, true));
+        simulation::empty_selections(facts).into_iter().for_each(|reason| self.add_gap(reason, Hidden::Peak));
         for facts in facts {
             match facts.stopped {
-                Some(Stop::Endless) => self.add_unchecked("the run was stopped in a loop".to_owned(), true),
+                Some(Stop::Endless) => self.add_unchecked("the run was stopped in a loop".to_owned(), Hidden::Peak),
+                Some(Stop::Steps) if facts.steps < 2 => {
+                    let reason = "an optimizer's state adds to the peak only from its second step";
+                    self.add_unchecked(reason.to_owned(), Hidden::Peak)
+                }
                 Some(_) if facts.steps.max(facts.calls) < MIN_ITERATIONS => {
-                    self.add_unchecked(format!("a leak needs {MIN_ITERATIONS} steps to show"), false)
+                    self.add_unchecked(format!("a leak needs {MIN_ITERATIONS} steps to show"), Hidden::Trends)
                 }
                 _ => {}
             }
@@ -106,49 +120,54 @@ impl RunStatus {
     fn add_gaps(&mut self, session: &Diagnosed, who: Option<&str>, has_outlived: bool, is_shown: bool) {
         let own = |reason: &str| who.map_or(reason.to_owned(), |who| format!("in {who}, {reason}"));
         if let Some(reason) = session.incomplete_because().filter(|_| !has_outlived) {
-            self.add_gap(own(reason), true);
+            self.add_gap(own(reason), Hidden::Peak);
         }
         if let Some(reason) = session.sampled_because() {
             let sentence = session.sampled_note().filter(|note| !self.missing.contains(note));
             self.missing.extend(sentence);
-            self.add_unchecked(reason.to_owned(), false);
+            self.add_unchecked(reason.to_owned(), Hidden::Findings);
         }
         if session.status.is_torch_snapshot {
-            self.add_unchecked("a PyTorch snapshot has no variables, so leaks are not looked for".to_owned(), false);
+            self.add_unchecked(
+                "a PyTorch snapshot has no variables, so leaks are not looked for".to_owned(),
+                Hidden::Findings,
+            );
         } else if is_shown && ran_only_libraries(session) {
             let reason =
                 "only library code made tensors, where leaks are not looked for; name its package with --include";
-            self.add_gap(own(reason), false);
+            self.add_gap(own(reason), Hidden::Findings);
         }
     }
 
-    fn add_gap(&mut self, reason: String, hides_peak: bool) {
+    fn add_gap(&mut self, reason: String, hides: Hidden) {
         let sentence = format!("Figures are incomplete: {reason}.");
         self.missing.extend(Some(sentence).filter(|sentence| !self.missing.contains(sentence)));
-        self.add_unchecked(reason, hides_peak);
+        self.add_unchecked(reason, hides);
     }
 
-    fn add_unchecked(&mut self, reason: String, hides_peak: bool) {
-        self.unchecked.extend(Some(Unchecked { reason, hides_peak }).filter(|part| !self.unchecked.contains(part)));
+    fn add_unchecked(&mut self, reason: String, hides: Hidden) {
+        self.unchecked.extend(Some(Unchecked { reason, hides }).filter(|part| !self.unchecked.contains(part)));
     }
 
     /// What a program never got to was not measured.
     fn add_ending(&mut self, ending: Tagged<Ending>) {
         if let Some(exception) = &ending.exception {
             let who = label(&ending).unwrap_or_else(|| "the program".to_owned());
-            self.add_unchecked(format!("{who} stopped at {exception}"), true);
+            self.add_unchecked(format!("{who} stopped at {exception}"), Hidden::Peak);
         }
         self.endings.push(ending);
     }
 
     /// For a recording. `run` passes a failed command's status on, but `report` has only its gates.
     pub fn of_recording(mut self, name: &str, shortfall: Option<&str>) -> RunStatus {
-        if let Some(failure) = self.failure.take().filter(|_| self.unchecked.iter().all(|part| !part.hides_peak)) {
-            self.add_unchecked(format!("the program {failure}"), true);
+        if let Some(failure) =
+            self.failure.take().filter(|_| self.unchecked.iter().all(|part| part.hides < Hidden::Peak))
+        {
+            self.add_unchecked(format!("the program {failure}"), Hidden::Peak);
         }
         if let Some(shortfall) = shortfall {
             self.missing.push(format!("{name} {shortfall}; these are its figures up to there."));
-            self.add_unchecked(format!("{name} {shortfall}"), true);
+            self.add_unchecked(format!("{name} {shortfall}"), Hidden::Peak);
         }
         self
     }
@@ -158,7 +177,7 @@ impl RunStatus {
         self.is_simulated |= other.is_simulated;
         self.notes.extend(Vec::from_iter(other.notes.into_iter().filter(|it| !self.notes.contains(it))));
         self.missing.extend(Vec::from_iter(other.missing.into_iter().filter(|it| !self.missing.contains(it))));
-        other.unchecked.into_iter().for_each(|part| self.add_unchecked(part.reason, part.hides_peak));
+        other.unchecked.into_iter().for_each(|part| self.add_unchecked(part.reason, part.hides));
     }
 
     pub fn add_to(&self, report: &mut Report) {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import signal
 import sys
 import weakref
 from collections.abc import Callable
@@ -122,10 +123,23 @@ def _stop(reason: str) -> None:
     global _stopped
     _stopped = reason
     Path(plan.FOLDER, "stopped").touch()
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(Exception):
-            stream.flush()
+    _end_output()
+    # Only the main thread may do this, and only it runs the handler.
+    with suppress(ValueError):
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     if multiprocessing := sys.modules.get("multiprocessing"):
         for child in multiprocessing.active_children():
             child.terminate()
     os._exit(0)
+
+
+def _end_output() -> None:
+    """Threads that wait for the workers fail as those are ended, which is no fault of the program's."""
+    with suppress(Exception):
+        sys.stdout.flush()
+    with suppress(Exception):
+        # A progress bar has not ended its line.
+        print(file=sys.stderr, flush=True)
+    sys.stdout = sys.stderr = nowhere = open(os.devnull, "w")  # noqa: SIM115
+    for descriptor in (1, 2):
+        os.dup2(nowhere.fileno(), descriptor)

@@ -6,7 +6,7 @@ use serde::de::IntoDeserializer;
 use serde::de::value::Error;
 use vramlens_protocol::report::{Device, Kind, Report, Tagged};
 use vramlens_protocol::size::size;
-use vramlens_report::ending::Unchecked;
+use vramlens_report::ending::{Hidden, Unchecked};
 use vramlens_report::name::place_label;
 use vramlens_report::text::labelled;
 
@@ -59,9 +59,16 @@ impl Gates {
                 reasons.push(format!("--max-peak {}: {name} reached {}, {excess} more", size(limit), size(peak)));
             }
         }
-        let matters = |part: &&Unchecked| !self.fail_on.is_empty() || self.max_peak.is_some() && part.hides_peak;
-        let unchecked = unchecked.iter().filter(matters);
+        let unchecked = unchecked.iter().filter(|part| self.depend_on(part.hides));
         reasons.extend(unchecked.map(|part| format!("the run could not be checked, because {}", part.reason)));
         reasons.into_iter().map(|reason| format!("Failed: {reason}.")).collect()
+    }
+
+    fn depend_on(&self, hidden: Hidden) -> bool {
+        match hidden {
+            Hidden::Trends => self.fail_on.iter().any(|&kind| kind != Kind::Oom),
+            Hidden::Findings => !self.fail_on.is_empty(),
+            Hidden::Peak => !self.fail_on.is_empty() || self.max_peak.is_some(),
+        }
     }
 }
