@@ -173,6 +173,7 @@ def test_generating_goes_to_the_greatest_length(tmp_path):
         (["--memory", "1GiB", "--vary", "size", "train.py"], "--vary size:2 for the 1000 at train.py:2"),
         (["--memory", "1GiB", "--vary", "size:2", "train.py"], "name 'loader' is not defined"),
         (["--memory", "1GiB", "--output", "train.py", "train.py"], "would overwrite the program"),
+        (["--memory", "1GiB", "--steps", "1", "train.py"], "--steps must be 2 or more"),
         (["--memory", "1GiB", "missing.py"], "cannot read missing.py"),
         (["--memory", "1GiB", "true"], "made no tensors on the GPU"),
     ],

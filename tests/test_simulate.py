@@ -121,6 +121,7 @@ def test_a_gate_needs_only_the_steps_that_show_what_it_guards(tmp_path):
         reports = {name: command("report", *gate, "run.vramlens", cwd=tmp_path) for name, gate in gates.items()}
         assert [name for name, done in reports.items() if done.returncode] == failing
         assert reason in reports["leak"].stdout
+        assert reason in command("report", "--compare", "run.vramlens", "run.vramlens", cwd=tmp_path).stdout
 
 
 def test_what_fails_as_its_workers_are_stopped_is_not_shown(tmp_path):

@@ -26,8 +26,12 @@ pub struct Side<'a> {
 
 impl Side<'_> {
     fn incomplete(&self) -> Option<Vec<String>> {
-        let endings = self.run_status.endings.iter().map(|ending| &ending.message);
-        (!self.run_status.unchecked.is_empty()).then(|| endings.chain(&self.run_status.missing).cloned().collect())
+        let RunStatus { endings, missing, unchecked, .. } = &self.run_status;
+        let mut gaps: Vec<_> = endings.iter().map(|ending| &ending.message).chain(missing).cloned().collect();
+        if gaps.is_empty() {
+            gaps.extend(unchecked.iter().map(|part| format!("Not all was checked, because {}.", part.reason)));
+        }
+        (!unchecked.is_empty()).then_some(gaps)
     }
 }
 

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::{env, fs, io};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use vramlens_report::fit::render;
 use vramlens_report::text::printable;
@@ -48,6 +48,7 @@ pub struct Options {
 }
 
 pub fn run(Options { memory, vary, steps, no_options, format, output, target }: Options) -> Result<ExitCode> {
+    ensure!(steps != Some(1), "--steps must be 2 or more: an optimizer's state adds to the peak from its second step");
     let memory = memory.or_else(|| Sampler::open().ok()?.first_capacity());
     let memory = memory.context("this machine has no GPU to take the size from: give one, such as --memory 24GiB")?;
     let (words, file) = (target.words(), target.source());
