@@ -43,6 +43,30 @@ def test_a_second_holder_of_the_same_memory_is_a_related_place(measured):
     ]
 
 
+@pytest.mark.parametrize("collect", ["list", "tuple"])
+def test_a_collection_that_is_being_built_is_not_taken_for_the_exit_handlers(tmp_path, device, device_env, collect):
+    source = f"""
+    import atexit, torch
+    model, x = torch.nn.Linear(64, 1024, device="{device}"), torch.ones(256, 64, device="{device}")
+    def scores():
+        # The collection is always as long as the table of handlers.
+        yield from [None] * atexit._ncallbacks()
+        for _ in range(80):
+            yield model(x).exp().sum()
+            atexit.register(int)
+    def trials():
+        for _ in range(24):
+            atexit.register(id, model(x).detach())
+    len({collect}(scores()))
+    trials()
+    """
+    findings = run(script(tmp_path, source), device_env).report["findings"]
+    assert [(found["line"], found["rule"]) for found in findings] == [
+        (8, "no-holder"),
+        (12, "exit-handler-keeps-objects"),
+    ]
+
+
 def test_a_helper_modules_global(tmp_path, device, device_env):
     script(tmp_path, "_SEEN = []\ndef log(value):\n    _SEEN.append(value)", "helper.py")
     source = f"""
