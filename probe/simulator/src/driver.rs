@@ -11,6 +11,8 @@ const CONTEXT: usize = 1 << 10;
 
 succeeding!(cuInit cuCtxSetCurrent cuFuncSetAttribute cuFuncSetCacheConfig cuModuleUnload);
 succeeding!(cuLaunchKernel cuLaunchKernelEx cuLaunchCooperativeKernel);
+// NVRTC, which compiles some of PyTorch's kernels on first use, calls this without looking whether it is there.
+returning!(NOT_SUPPORTED => cuGetExportTable);
 creating!(cuModuleLoad cuModuleLoadData cuModuleLoadDataEx cuModuleGetFunction);
 answering! {
     cuDriverGetVersion() -> c_int = DRIVER_CUDA_VERSION;
