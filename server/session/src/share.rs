@@ -34,8 +34,9 @@ impl Share {
         let previous = std::mem::replace(&mut self.previous, own.zip(reading.used));
         let Some(own) = own else { return (UsageSource::Unknown, Vec::new()) };
         let mut samples = Vec::new();
-        // If the others stood still, every change of the total in between was this process's.
+        // If the others stood still, every change of the total in between was this process's, provided it was there.
         if let (Some((own_before, used_before)), Some(used)) = (previous, reading.used)
+            && own_before + own > 0
             && (used + own_before).abs_diff(used_before + own) <= TOLERANCE
         {
             let bytes = |total: u64| if total == used { own } else { (own_before + total).saturating_sub(used_before) };
@@ -174,5 +175,12 @@ mod tests {
         };
         assert_eq!(after(first(), second(200), true).1, [150, 200]);
         assert_eq!(after(first(), second(400), true).1, [200]);
+    }
+
+    #[test]
+    fn what_comes_and_goes_is_not_charged_to_a_process_that_is_on_neither_list() {
+        let neighbour = |time| reading(time, 200, &[(2, Some(200))]);
+        let second = Reading { trail: vec![Sample { from: 5, to: 5, bytes: 350 * MIB }], ..neighbour(9) };
+        assert_eq!(after(neighbour(0), second, false).1, [0]);
     }
 }

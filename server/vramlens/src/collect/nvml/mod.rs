@@ -2,6 +2,7 @@
 
 #[allow(unsafe_code)]
 mod queries;
+mod ration;
 
 use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
@@ -10,13 +11,10 @@ use vramlens_protocol::recording::Gpu;
 use vramlens_session::nvml::{Reading, Sample};
 
 use self::queries::Address;
+use self::ration::{Ration, TIME_SHARE};
 use crate::os::host::simulated_card;
 
-/// Each kind of call may take one part in this many of the time.
-const TIME_SHARE: u64 = 250;
 const SHORTEST_INTERVAL: u64 = 10_000;
-/// Process lists may run ahead of their share by this much, so that a burst of changes is seen promptly.
-const LIST_BURST: u64 = 2_000_000;
 
 struct Watched {
     address: Address,
@@ -28,8 +26,7 @@ struct Watched {
 pub struct Sampler {
     nvml: Nvml,
     watched: Vec<Watched>,
-    /// When the time spent on process lists will have been earned.
-    lists_paid_at: u64,
+    lists: Ration,
     /// A running mean of what one round of device totals costs.
     totals_cost: u64,
 }
@@ -47,7 +44,7 @@ impl Sampler {
         if watched.is_empty() {
             return Err("the NVIDIA driver shows no GPU".to_owned());
         }
-        Ok(Sampler { nvml, watched, lists_paid_at: 0, totals_cost: 0 })
+        Ok(Sampler { nvml, watched, lists: Ration::default(), totals_cost: 0 })
     }
 
     /// What programs can have of the first GPU: the driver keeps a part for itself.
@@ -85,14 +82,14 @@ impl Sampler {
                     continue;
                 }
                 watched.trail.extend(used.map(|bytes| Sample { from, to, bytes }));
-                if self.lists_paid_at > to + LIST_BURST {
+                if !self.lists.allows(to) {
                     continue;
                 }
             }
             let listed = queries::processes(&device);
             let is_steady = read_total() == used;
             let end = now();
-            self.lists_paid_at = self.lists_paid_at.max(to) + (end - to) * TIME_SHARE;
+            self.lists.charge(to, end);
             let error = listed
                 .as_ref()
                 .err()
