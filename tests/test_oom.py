@@ -120,6 +120,26 @@ def test_the_memory_is_split_by_what_it_is_for(failure):
     assert "Largest holders: `optimizer.state[…]` (128 MiB of optimizer state), `data` (100 MiB" in found["message"]
 
 
+def test_activations_that_no_variable_leads_to_are_not_taken_for_temporaries(failure):
+    found = failure("""
+    model = nn.Sequential(nn.Linear(8, 1024), *(nn.Tanh() for _ in range(6))).cuda()
+    model(torch.ones(25_600, 8, device="cuda")).repeat(2, 1).sum().backward()  # fails
+    """)
+    assert (found["rule"], "saved activations 60" in found["message"]) == ("oom-too-big", True)
+    assert "a smaller batch, mixed precision or activation checkpointing" in found["fixes"][0]["title"]
+
+
+def test_a_holder_that_shares_some_of_its_memory_is_listed_once(failure):
+    found = failure("""
+    weight = torch.ones(1, device="cuda", requires_grad=True)
+    total = weight.expand(50 << 20).exp().sum()
+    loss = weight.expand(25 << 20).exp().sum()
+    total += loss
+    torch.empty(600 << 18, device="cuda")  # fails
+    """)
+    assert "Largest holders: `total` (300 MiB of saved activations)." in found["message"]
+
+
 def test_another_process_is_the_cause(failure, small_gpu):
     hog = "import ctypes; ctypes.CDLL(None).cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(64 << 20))"
     line = [sys.executable, "-c", hog + "; print(flush=True); input()"]

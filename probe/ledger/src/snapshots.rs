@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use vramlens_protocol::heap::{Edge, GrowthId, HeapSnapshot, Holding, KeptBytes, Retraction, Role};
+use vramlens_protocol::heap::{Edge, Failure, GrowthId, HeapSnapshot, Holding, KeptBytes, Retraction, Role};
 use vramlens_protocol::host::now;
 use vramlens_protocol::peaks::Phase;
 use vramlens_protocol::place::{Device, Site};
@@ -88,6 +88,17 @@ impl Ledger {
     pub fn blocks(&self) -> impl Iterator<Item = (usize, Device, u64, Phase)> {
         let blocks = self.blocks.iter().filter(|(_, block)| self.is_tracked(block.device));
         blocks.map(|(&address, block)| (address, block.device, block.size, block.phase))
+    }
+
+    /// What a model has left alive, if the failing statement called it and is now working on its result.
+    pub fn left_by_model(&self, failure: &Failure) -> impl Iterator<Item = usize> {
+        let statement = failure.stack.last().copied().filter(|_| failure.phase == Phase::Other);
+        let is_left = move |block: &Block| {
+            block.phase == Phase::Forward
+                && !block.tag.detail.form.is_workspace()
+                && statement.is_some_and(|statement| self.tables.sites(block.stack).any(|site| site == statement))
+        };
+        self.blocks.iter().filter(move |(_, block)| is_left(block)).map(|(&address, _)| address)
     }
 
     /// The blocks that matter and are not among those `found`.

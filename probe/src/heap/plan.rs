@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use vramlens_protocol::heap::Failure;
 
 use super::search_cache::SearchCache;
 
@@ -12,6 +13,6 @@ pub struct Plan<'a, 'py> {
     pub is_in_backward: bool,
     /// Whether no work is waiting: the user has asked, an allocation has failed, or the script has ended.
     pub may_take_long: bool,
-    pub has_failed: bool,
+    pub failure: Option<&'a Failure>,
     pub cache: &'a mut SearchCache,
 }

@@ -53,7 +53,7 @@ pub fn scan<'py>(py: Python<'py>, mut plan: Plan<'_, 'py>) -> PyResult<Scan> {
         heap.sampled_tensors.iter().filter(|_| is_partial).filter_map(|it| tensors.address(it)).collect();
     let left_out = state::with(|probe| probe.ledger.alike(&sampled)).unwrap_or_default();
     let partition = (outcome.is_whole || is_partial)
-        .then(|| divide(&heap, &subgraph, &mut graphs, &left_out, plan.has_failed))
+        .then(|| divide(&heap, &subgraph, &mut graphs, &left_out, plan.failure))
         .flatten();
     let spent = time_worked() - start - outcome.microseconds;
     plan.cache.needs_longer = partition.is_none() || is_long && spent > BRIEF_MICROSECONDS;

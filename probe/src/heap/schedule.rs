@@ -127,8 +127,8 @@ fn take_unguarded(
     }
     let scan = cache.filter(|_| has_time).and_then(|mut cache| {
         let may_take_long = reason.is_some() || namespace.is_some() && !is_in_cell;
-        let has_failed = matches!(reason, Some(Reason::Failure(_)));
-        let plan = Plan { namespace, is_in_backward, may_take_long, has_failed, cache: cache.get_or_insert_default() };
+        let failure = if let Some(Reason::Failure(failure)) = &reason { Some(&**failure) } else { None };
+        let plan = Plan { namespace, is_in_backward, may_take_long, failure, cache: cache.get_or_insert_default() };
         without_collection(py, || catching_panics(|| scan(py, plan).ok())?)
     });
     time_budget::note_pause(time_worked() - start);

@@ -86,6 +86,8 @@ impl Ledger {
         let (scope, device) = (Scope::Failure(failure.block), failure.device);
         let top = Top { scope, device, start: (0, 0), moment, stretch: None, has_news: false };
         let request = Some(Request { bytes: failure.request, form: form.described() });
-        Split { stack: failure.stack.clone(), request, ..self.split(&top, Some((phase, records_graph))) }
+        let mut split = self.split(&top, Some((phase, records_graph)));
+        split.step.trains |= records_graph && self.left_by_model(failure).next().is_some();
+        Split { stack: failure.stack.clone(), request, ..split }
     }
 }

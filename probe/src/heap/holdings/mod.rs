@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use pyo3::types::PyDictMethods;
 use rustc_hash::{FxHashMap, FxHashSet};
 use vramlens_ledger::Reached;
-use vramlens_protocol::heap::{Edge, Holding, RetainerPath, Role};
+use vramlens_protocol::heap::{Edge, Failure, Holding, RetainerPath, Role};
 use vramlens_protocol::peaks::Phase;
 use vramlens_protocol::place::Device;
 
@@ -59,7 +59,7 @@ pub fn divide<'py>(
     subgraph: &TensorSubgraph,
     graphs: &mut Graphs<'_, 'py>,
     left_out: &FxHashSet<usize>,
-    has_failed: bool,
+    failure: Option<&Failure>,
 ) -> Option<Partition> {
     let of_errors = tracebacks::variables(heap, subgraph);
     let owners = owners(heap, &of_errors, subgraph, graphs)?;
@@ -79,6 +79,10 @@ pub fn divide<'py>(
         all.extend(graphs.reach(&named)?);
     }
     let unoptimized = gradients_without_optimizer(heap, subgraph, graphs);
+    // No variable leads to the graph of `model(x)` in `model(x).square()`.
+    let training = failure.filter(|failure| failure.split.as_ref().is_some_and(|split| split.step.trains));
+    let in_nameless_graph: FxHashSet<_> =
+        state::with(|probe| training.into_iter().flat_map(|failure| probe.ledger.left_by_model(failure)).collect())?;
     let mut parts = BTreeMap::<(Device, Role, &[usize], bool), (u64, Reached)>::new();
     let mut roles = BTreeMap::new();
     for (address, device, size, phase) in state::with(|probe| probe.ledger.blocks().collect::<Vec<_>>())? {
@@ -92,6 +96,7 @@ pub fn divide<'py>(
             (_, Some(0), _) => Role::Activations,
             // In the middle of a backward pass, graphs cannot be looked into.
             (_, None, Phase::Forward) if graphs.skips_graphs => Role::Activations,
+            (_, None, _) if in_nameless_graph.contains(&address) => Role::Activations,
             _ => Role::Other,
         };
         *roles.entry((device, role)).or_default() += size;
@@ -106,7 +111,7 @@ pub fn divide<'py>(
     for ((_, role, indices, lacks_optimizer), (_, part)) in parts.into_iter().take(MAX_HOLDINGS) {
         let (mut holding, largest) = state::with(|probe| probe.ledger.holding(role, &part))??;
         holding.lacks_optimizer = lacks_optimizer;
-        holding.earlier = has_failed.then(|| state::with(|probe| probe.ledger.earlier_rounds(&part))?).flatten();
+        holding.earlier = failure.and_then(|_| state::with(|probe| probe.ledger.earlier_rounds(&part))?);
         let named = indices.iter().map(|&index| &owners[index]).filter(|owner| !owner.root.retainer.path.is_empty());
         holding.owners = named
             .take(MAX_OWNERS)

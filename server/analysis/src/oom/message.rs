@@ -23,14 +23,12 @@ pub fn explain(memory: &MemoryAtFailure, cause: &OomCause, count: u64) -> (Expla
     if !cause.explains_cache && memory.cached >= failure.request {
         message += &format!(" {}", unusable_cache(memory));
     }
-    let is_notable = |holding: &&Holding| is_share(holding.kept.total(), MIN_LISTED_SHARE, failure.allocated);
-    let is_told = |holding: &&Holding| !holding.owners.is_empty() || holding.role == Role::Activations;
-    let holdings: Vec<_> = memory.holdings().filter(is_notable).filter(is_told).take(MAX_HOLDERS).collect();
-    let largest = listed(holdings.iter().map(|holding| {
+    let holdings = largest_holdings(memory);
+    let largest = listed(holdings.iter().map(|(holding, bytes)| {
         let owner = holding.owners.first().map_or("the autograd graph".to_owned(), |owner| format!("`{owner}`"));
-        format!("{owner} ({} of {})", size(holding.kept.total()), holding.role)
+        format!("{owner} ({} of {})", size(*bytes), holding.role)
     }));
-    let named: Vec<_> = holdings.iter().filter_map(|holding| Some((holding.owners.first()?, holding))).collect();
+    let named: Vec<_> = holdings.iter().filter_map(|(holding, _)| Some((holding.owners.first()?, holding))).collect();
     let modules = failure.split.as_deref().map(largest_modules).unwrap_or_default();
     let times = if count > 1 { format!("{count} times") } else { String::new() };
     for (label, text) in
@@ -48,6 +46,22 @@ pub fn explain(memory: &MemoryAtFailure, cause: &OomCause, count: u64) -> (Expla
     let holder = cause.holder.clone().or(named.first().map(|(owner, _)| owner.to_string()));
     let related = responsible_statements.into_iter().chain(allocations).chain(callers).collect();
     (Explanation { message, fixes: cause.fixes.clone() }, holder, related)
+}
+
+/// A holder's blocks are in several holdings if it shares some of them. The largest stands for all, with their bytes.
+fn largest_holdings<'a>(memory: &MemoryAtFailure<'a>) -> Vec<(&'a Holding, u64)> {
+    let name = |holding: &Holding| (holding.owners.first().map(ToString::to_string), holding.role);
+    let mut all = Vec::<(&Holding, u64)>::new();
+    for holding in memory.holdings().filter(|it| !it.owners.is_empty() || it.role == Role::Activations) {
+        match all.iter_mut().find(|(known, _)| name(known) == name(holding)) {
+            Some((_, bytes)) => *bytes = bytes.saturating_add(holding.kept.total()),
+            None => all.push((holding, holding.kept.total())),
+        }
+    }
+    all.retain(|(_, bytes)| is_share(*bytes, MIN_LISTED_SHARE, memory.failure.allocated));
+    all.sort_by_key(|(_, bytes)| Reverse(*bytes));
+    all.truncate(MAX_HOLDERS);
+    all
 }
 
 fn request(memory: &MemoryAtFailure) -> String {
