@@ -80,6 +80,13 @@ def test_pytorchs_cache_is_told_from_what_is_outside_it(folder, gpu):
 
 
 @pytest.mark.gpu
+def test_the_verdict_does_not_vouch_for_much_memory_outside_pytorch(folder, gpu):
+    script(folder, "import raw_cuda, torch\nx = torch.ones(1, device='cuda')\nraw_cuda.malloc(2048)")
+    done = command("run", "--python", sys.executable, "train.py", cwd=folder, env=gpu)
+    assert "No leak found among PyTorch's tensors. Leaks are not looked for in the ≈2." in done.stderr
+
+
+@pytest.mark.gpu
 def test_another_process_is_not_charged_to_this_one(folder, gpu):
     source = """
     import subprocess, sys, time

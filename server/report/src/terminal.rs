@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 
 use unicode_width::UnicodeWidthStr;
-use vramlens_analysis::thresholds::MIN_ITERATIONS;
+use vramlens_analysis::thresholds::{MAX_CONTEXT_BYTES, MIN_ITERATIONS};
 use vramlens_protocol::report::{Device, Kind, Report, Tagged};
+use vramlens_protocol::size::size;
 
 use crate::annotated::{Hint, Listing};
 use crate::ending::{footnotes, headlines};
@@ -64,7 +65,13 @@ pub fn verdict(report: &Report, processes: &[Process]) -> Option<String> {
             format!("No leak found{steps}, but a leak needs {MIN_ITERATIONS} to show.")
         }
         0 if !report.endings.is_empty() => format!("No leak found{steps}, up to there."),
-        0 => format!("No leak found{steps}."),
+        0 => match report.devices.iter().filter_map(|device| device.outside_bytes).max() {
+            Some(bytes) if bytes > MAX_CONTEXT_BYTES => format!(
+                "No leak found{steps} among PyTorch's tensors. Leaks are not looked for in the ≈{} outside PyTorch.",
+                size(bytes)
+            ),
+            _ => format!("No leak found{steps}."),
+        },
     })
 }
 
