@@ -22,7 +22,7 @@ export UV_HTTP_TIMEOUT := 300
 unexport PYTHONDONTWRITEBYTECODE
 export PYO3_BUILD_EXTENSION_MODULE := 1
 
-.PHONY: demo wheel vsix check test lint lint-rust test-rust test-python test-versions test-vscode test-gpu bench published fuzz generated recordings dev lock
+.PHONY: demo wheel vsix check test lint lint-rust test-rust test-python test-versions test-vscode test-gpu bench published card fuzz generated recordings dev lock
 .PHONY: system-packages downloads test-install running-tests idle-checks
 .SECONDARY:
 .SECONDEXPANSION:
@@ -118,6 +118,9 @@ bench: $(if $(PYTHON),,$(ENVS)/bench/installed)
 published: $(ENVS)/published/installed
 	PYTHONPATH=tests $(ENVS)/published/bin/python -m benchmarks published
 
+card: $(if $(PYTHON),,$(ENVS)/card/installed)
+	PYTHONPATH=tests:$$PYTHONPATH $(or $(PYTHON),$(ENVS)/card/bin/python) -m benchmarks card
+
 CASES := 20000
 fuzz:
 	PROPTEST_CASES=$(CASES) PROPTEST_RNG_SEED=$$(date +%s) cargo test -q --release --workspace --exclude vramlens-probe
@@ -141,7 +144,7 @@ dev: $(ENVS)/3.12/ready
 	cp -r probe/python/vramlens $(ENVS)/3.12/lib/python3.12/site-packages
 
 lock: $(UV)
-	cd tests/requirements && for set in tools:3.12 oldest:3.10 main:3.11 libraries:3.12 bench:3.12 published:3.12 newest:3.13; do \
+	cd tests/requirements && for set in tools:3.12 oldest:3.10 main:3.11 libraries:3.12 bench:3.12 published:3.12 card:3.12 newest:3.13; do \
 		$(UV) pip compile -q --no-header --no-annotate --python-version $${set#*:} $${set%:*}.in -o $${set%:*}.txt || exit; done
 
 $(UV):
@@ -170,7 +173,7 @@ $(ENVS)/%/ready: tests/requirements/$$(requirements-$$*).txt | $(UV)
 $(ENVS)/tools/ready: tests/requirements/tools.txt | $(UV)
 	$(call environment,3.12)
 
-$(ENVS)/bench/ready $(ENVS)/published/ready: $(ENVS)/%/ready: tests/requirements/%.txt | $(UV)
+$(ENVS)/bench/ready $(ENVS)/published/ready $(ENVS)/card/ready: $(ENVS)/%/ready: tests/requirements/%.txt | $(UV)
 	$(call environment,3.12)
 
 # vramlens is not installed here: the extensions must bring it.

@@ -52,7 +52,8 @@ def test_a_scenario_goes_the_same_way_with_snapshots_as_alone(nursery, runtime, 
         pytest.skip("PyTorch 2.2 has no lazy clones")
     runtime.mkdir(mode=0o700)
     status, output, errors = alone = outcome(probed=False)
-    assert status == SCENARIOS[name][0], errors
+    # Some builds of Python end an interrupted program with 1.
+    assert status == SCENARIOS[name][0] or (name, status) == ("interrupted", 1), errors
     assert SCENARIOS[name][1] in output
     listener = Listener()
     assert outcome(VRAMLENS_RUNNER=listener.address) == alone

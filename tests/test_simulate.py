@@ -178,3 +178,16 @@ def test_a_loop_that_updates_its_weights_by_hand_ends_too(tmp_path):
 def test_what_it_leaves_running_ends_with_it(tmp_path):
     assert simulate(tmp_path, "sh", "-c", "setsid sleep 987654 >/dev/null 2>&1 &").returncode == 0
     assert subprocess.run(["pgrep", "-fx", "sleep 987654"], capture_output=True).stdout == b""
+
+
+def test_a_large_card_has_the_overheads_of_an_h100_and_kernels_that_are_compiled_on_first_use_run(tmp_path):
+    source = """
+    import torch
+    x = torch.nn.init.trunc_normal_(torch.empty(8, 16, device="cuda"))
+    x = (x @ x.T).lgamma()
+    """
+    script(tmp_path, source)
+    done = simulate(tmp_path, "--format", "json", "--output", "r.json", "train.py", memory="80GiB")
+    assert done.returncode == 0, done.stderr
+    gpu = json.loads((tmp_path / "r.json").read_text())["devices"][0]
+    assert (gpu["outside_bytes"], gpu["allocated_bytes"]) == (760 * MIB, 32 * MIB + 512)

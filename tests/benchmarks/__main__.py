@@ -25,12 +25,12 @@ USUAL = [
 
 parts = []
 for word in sys.argv[1:] or USUAL:
-    if word in [*USUAL, "soak", "nvml", "published"]:
+    if word in [*USUAL, "soak", "nvml", "published", "card"]:
         parts.append([word])
     elif parts:
         parts[-1].append(word)
     else:
-        sys.exit(f"no benchmark is called {word}; there are {', '.join(USUAL)}, soak, nvml and published")
+        sys.exit(f"no benchmark is called {word}; there are {', '.join(USUAL)}, soak, nvml, published and card")
 
 with tempfile.TemporaryDirectory() as folder:
     os.environ.update(VRAMLENS_RUNTIME_DIR=folder, IPYTHONDIR=folder, OMP_NUM_THREADS="1")

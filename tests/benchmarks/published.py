@@ -32,7 +32,7 @@ PUBLISHED_MIB = {
 
 
 def simulated_mib(name, folder):
-    done = command("run", "--simulate", "80GiB", "--python", sys.executable, PROGRAM, name, cwd=folder)
+    done = command("run", "--simulate", "48GiB", "--python", sys.executable, PROGRAM, name, cwd=folder)
     assert done.returncode == 0, done.stderr
     return int(done.stdout) / MIB
 

@@ -31,6 +31,9 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
 ITERATIONS = 16
+if sys.argv[1] == "blocked_signal":
+    # Before a real driver starts its own threads, which would take the signal.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 
 
 def probe():
@@ -259,7 +262,6 @@ def interrupted():
 
 
 def blocked_signal():
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     os.kill(os.getpid(), signal.SIGTERM)
     pile_up()
     print(int(signal.sigwait([signal.SIGTERM])))

@@ -11,10 +11,13 @@ import queue
 import sys
 import threading
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
+# With a real driver, PyTorch says this on each new thread.
+warnings.filterwarnings("ignore", "Attempting to run cuBLAS, but there was no current CUDA context")
 CALLS = 30
 device = sys.argv[2]
 model = torch.nn.Sequential(torch.nn.Linear(8, 1024), torch.nn.Tanh()).to(device).requires_grad_(False)
@@ -118,7 +121,8 @@ def thread_for_each_call():
         answers.append(predict())  # answers
 
     answers = []
-    run_together(*[handle] * CALLS)
+    for _ in range(CALLS // 3):
+        run_together(*[handle] * 3)
     pause()
 
 

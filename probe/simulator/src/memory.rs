@@ -10,7 +10,6 @@ use crate::ledger::{self, Usage};
 use crate::settings::{MAX_DEVICES, MIB, SETTINGS};
 use crate::stubs::{SUCCESS, Status, give, lock};
 
-const CONTEXT_BYTES: u64 = 300 * MIB;
 pub const PAGE: u64 = 2 * MIB;
 pub const OUT_OF_MEMORY: Status = 2;
 
@@ -36,7 +35,7 @@ static PINNED: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 impl Memory {
     fn open_context(&mut self, device: usize) {
         if self.usage[device] == 0 {
-            self.usage[device] = CONTEXT_BYTES;
+            self.usage[device] = SETTINGS.context;
             ledger::publish(&self.usage);
         }
     }

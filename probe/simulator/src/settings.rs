@@ -11,6 +11,7 @@ pub struct Settings {
     /// Processes that share it share the devices.
     pub folder: PathBuf,
     pub capacity: u64,
+    pub context: u64,
     /// If it is not given, there is one device, under whichever index the program asks for.
     pub count: Option<usize>,
     /// The card reports its capacity, but refuses nothing.
@@ -28,6 +29,7 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     Settings {
         folder: text("DIR").unwrap_or_default().into(),
         capacity: number("BYTES").unwrap_or(0),
+        context: number("CONTEXT_MIB").unwrap_or(300) * MIB,
         count: number("COUNT").map(|count| MAX_DEVICES.min(count as usize)),
         is_unlimited: text("UNLIMITED").is_some(),
         slack: number("SLACK_MIB").unwrap_or(0) * MIB,

@@ -5,7 +5,7 @@
 use std::ffi::{c_int, c_void};
 use std::slice;
 
-use super::tensor::Tensor;
+use super::tensor::{Tensor, element_bytes};
 use super::workspace::estimated;
 use crate::stubs::{SUCCESS, Status, give};
 
@@ -29,18 +29,19 @@ struct Convolution {
     input: Tensor,
     weight: Tensor,
     output: Tensor,
+    is_forward: bool,
 }
 
 impl Convolution {
-    /// Tensor cores want the channels last, so cuDNN makes such a copy of all three tensors unless they are so
-    /// already, or the convolution is depthwise or only a matrix product. Published traces of an RTX 3090 and a T4 show
-    /// this to the byte for the forward pass in half precision.
+    /// Tensor cores want the channels last, so cuDNN makes such a copy of all three tensors, unless they are so already
+    /// or it has a kernel that needs none. These are the usual cases among 2,400 convolutions on an H100.
     fn workspace(&self) -> u64 {
-        let Convolution { input, weight, output } = self;
+        let Convolution { input, weight, output, is_forward } = self;
         let [_, group_channels, window @ ..] = &weight.sizes[..] else { return 0 };
         let is_depthwise = *group_channels == 1 && input.sizes.get(1) != Some(&1);
         let is_product = window.iter().all(|&size| size == 1) && input.sizes.get(2..) == output.sizes.get(2..);
-        let is_direct = is_depthwise || is_product || input.is_channels_last && output.is_channels_last;
+        let is_image = *group_channels < 4 && (*is_forward || window.len() == 2 && element_bytes(input.dtype) == 4);
+        let is_direct = is_depthwise || is_product || is_image || input.is_channels_last && output.is_channels_last;
         estimated(if is_direct { 0 } else { input.bytes() + weight.bytes() + output.bytes() })
     }
 }
@@ -83,7 +84,9 @@ unsafe extern "C" fn cudnnBackendSetAttribute(
                 tensor.is_channels_last = slice::from_raw_parts::<u64>(values.cast(), count).get(1) == Some(&1)
             }
             (_, DESCRIPTOR_TYPE) => match *values.cast::<Option<&Descriptor>>() {
-                Some(part) if WEIGHTS.contains(&name) => convolution.weight = part.tensor.clone(),
+                Some(part) if WEIGHTS.contains(&name) => {
+                    (convolution.weight, convolution.is_forward) = (part.tensor.clone(), name == WEIGHTS[0])
+                }
                 Some(part) if INPUTS.contains(&name) => convolution.input = part.tensor.clone(),
                 Some(part) if OUTPUTS.contains(&name) => convolution.output = part.tensor.clone(),
                 Some(part) if !part.convolution.weight.sizes.is_empty() => *convolution = part.convolution.clone(),

@@ -5,6 +5,7 @@ use std::slice;
 
 use super::tensor::{Tensor, element_bytes};
 use super::workspace::estimated;
+use crate::settings::MIB;
 use crate::stubs::{SUCCESS, Status, give};
 
 const LSTM: c_int = 2;
@@ -74,8 +75,10 @@ impl Network {
         rows * self.hidden * self.directions * element_bytes(self.dtype)
     }
 
+    /// Fitted to 60 networks on an H100, half of which it gives within 15%.
     fn workspace(self, rows: u64) -> u64 {
-        estimated(self.gates() * self.states(rows))
+        let widest = rows * self.input.max(self.hidden * self.directions) * element_bytes(self.dtype);
+        estimated(24 * MIB + (self.gates() + 2 * self.layers) * self.states(rows) / 2 + 3 * widest)
     }
 
     /// What the backward pass needs: each layer's gates and states, and the outputs between layers.

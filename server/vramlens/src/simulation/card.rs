@@ -22,6 +22,12 @@ const SWITCHES: [(&str, &str); 5] = [
     ("TORCHDYNAMO_DISABLE", "1"),
 ];
 
+/// A larger card is taken for an H100, as measured in training: its context grows with its many multiprocessors.
+const LARGEST_SMALL_CARD: u64 = 48 << 30;
+const H100_CONTEXT_MIB: &str = "760";
+/// What PyTorch gives cuBLAS there for each thread, unless the user has set it.
+const H100_WORKSPACE: (&str, &str) = ("CUBLAS_WORKSPACE_CONFIG", ":4096:8");
+
 pub fn library() -> Result<PathBuf> {
     let library = installation::bootstrap_folder()?.with_file_name("_simulator.abi3.so");
     ensure!(library.is_file(), "{} is missing: install vramlens again", library.display());
@@ -52,6 +58,11 @@ impl Card {
         set("VRAMLENS_SIM_DIR", folder.clone().into());
         set("VRAMLENS_SIM_BYTES", memory.to_string().into());
         set("VRAMLENS_SIM_PLAN", serde_json::to_string(plan)?.into());
+        if memory > LARGEST_SMALL_CARD {
+            let (name, workspace) = H100_WORKSPACE;
+            set(name, env::var_os(name).unwrap_or(workspace.into()));
+            set("VRAMLENS_SIM_CONTEXT_MIB", H100_CONTEXT_MIB.into());
+        }
         plan.trial.iter().for_each(|_| set("VRAMLENS_SIM_UNLIMITED", "1".into()));
         Ok(Card(folder))
     }
