@@ -107,7 +107,7 @@ test-vscode: vsix $(ENVS)/kernel/ready $(ENVS)/code-server/bin/code-server syste
 test-install: $(ENVS)/3.12/installed
 	INSTALL_FROM=git+file://$(CURDIR) $(MAIN)/python -m pytest -q tests/test_install.py
 
-# With PYTHON=..., these two set nothing up, and so work offline where the wheel is installed.
+# With PYTHON=..., these two and `card` set nothing up, and so work offline where the wheel is installed.
 test-gpu: $(if $(PYTHON),,$(ENVS)/3.12/installed)
 	$(or $(PYTHON),$(MAIN)/python) -m pytest -q -rs -m gpu
 	PYTHONPATH=tests:$$PYTHONPATH $(or $(PYTHON),$(MAIN)/python) -m benchmarks nvml

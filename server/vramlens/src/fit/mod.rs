@@ -19,10 +19,10 @@ pub use self::trials::{Job, Watcher};
 use self::trials::{Setup, Trials};
 use self::variable::Variable;
 
-/// Real cards' contexts have been seen to take from 130 to 690 MiB; the simulated one takes 300.
+/// How much larger than the simulated context real ones have been seen to be.
 const CLOSE: u64 = 400 << 20;
-const CLOSE_CALL: &str = "It is close. A real card's CUDA context can take 400 MiB more than the simulated one, and \
-    programs get less of a card than its name says: about 23.6 GiB of 24 GB.";
+const CLOSE_CALL: &str = "It is close, so leave a few percent to spare. A real card's context and workspaces can take \
+    more than the simulated ones, and programs get less of a card than its name says: about 23.6 GiB of 24 GB.";
 /// Batch normalisation cannot train on one sample.
 const FIRST_VALUE: u64 = 2;
 
