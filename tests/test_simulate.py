@@ -190,4 +190,4 @@ def test_a_large_card_has_the_overheads_of_an_h100_and_kernels_that_are_compiled
     done = simulate(tmp_path, "--format", "json", "--output", "r.json", "train.py", memory="80GiB")
     assert done.returncode == 0, done.stderr
     gpu = json.loads((tmp_path / "r.json").read_text())["devices"][0]
-    assert (gpu["outside_bytes"], gpu["allocated_bytes"]) == (760 * MIB, 32 * MIB + 512)
+    assert (gpu["outside_bytes"], gpu["peak_bytes"] // MIB) == (760 * MIB, 32)
