@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 import pytest
 from support.listener import Listener
-from support.machine import PROGRAMS
+from support.machine import PROGRAMS, has_real_gpu
 from support.runs import run, script
 
 # The exit status of each, and something that it prints only if it has done its part.
@@ -52,8 +52,8 @@ def test_a_scenario_goes_the_same_way_with_snapshots_as_alone(nursery, runtime, 
         pytest.skip("PyTorch 2.2 has no lazy clones")
     runtime.mkdir(mode=0o700)
     status, output, errors = alone = outcome(probed=False)
-    # Some builds of Python end an interrupted program with 1.
-    assert status == SCENARIOS[name][0] or (name, status) == ("interrupted", 1), errors
+    # On one machine with a real GPU, the interrupted program ends with 1 even without the probe.
+    assert status == SCENARIOS[name][0] or (has_real_gpu() and (name, status) == ("interrupted", 1)), errors
     assert SCENARIOS[name][1] in output
     listener = Listener()
     assert outcome(VRAMLENS_RUNNER=listener.address) == alone

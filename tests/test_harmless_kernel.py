@@ -146,7 +146,6 @@ def test_a_function_from_a_cell_that_colab_named_before_the_probe_came_is_the_us
 
 
 def test_the_notebook_debugger_stops_steps_and_reads_as_without(kernel):
-    pytest.importorskip("debugpy")
     client = kernel.client
 
     def ask(command, **arguments):

@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import pytest
-from support.machine import MIB, PROGRAMS, simulated_gpu
+from support.machine import MIB, PROGRAMS, SMALL_WORKSPACE, simulated_gpu
 from support.runs import command, run, script
 
 DUE = re.compile(r"  # (\S+) ([a-z-]+)$")
@@ -14,7 +14,7 @@ DUE = re.compile(r"  # (\S+) ([a-z-]+)$")
 @pytest.fixture(scope="module")
 def measured(tmp_path_factory, device, device_env):
     folder = tmp_path_factory.mktemp("loops")
-    return run(folder / shutil.copy(PROGRAMS / "loops.py", folder), device_env, device)
+    return run(folder / shutil.copy(PROGRAMS / "loops.py", folder), device_env | SMALL_WORKSPACE, device)
 
 
 def leaks(measured):

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from support.machine import MIB, PROGRAMS
+from support.machine import MIB, PROGRAMS, SMALL_WORKSPACE
 from support.runs import command
 
 ANYWHERE = [
@@ -60,7 +60,8 @@ def results(device, device_env, tmp_path_factory):
     folder = tmp_path_factory.mktemp("peaks")
     shutil.copy(PROGRAMS / "peaks.py", folder)
     line = [sys.executable, "peaks.py", device, *(ON_CPU if device == "cpu" else ON_GPU)]
-    done = subprocess.run(line, cwd=folder, env=device_env, capture_output=True, text=True, timeout=240)
+    env = device_env | SMALL_WORKSPACE
+    done = subprocess.run(line, cwd=folder, env=env, capture_output=True, text=True, timeout=240)
     assert done.returncode == 0, done.stderr
     return Results(folder, device)
 

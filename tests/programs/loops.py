@@ -117,7 +117,7 @@ def keeps_a_window():
 def keeps_the_latest_of_each_kind():
     latest = {}
     for number in range(STEPS):
-        latest[number % 4] = evaluate()
+        latest[number % 8] = evaluate()
 
 
 def microbatches():

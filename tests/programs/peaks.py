@@ -3,7 +3,6 @@
 import copy
 import gc
 import json
-import os
 import sys
 from pathlib import Path
 
@@ -13,8 +12,6 @@ import vramlens
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-# The larger workspace of an H100 would outweigh the lines that are looked at.
-os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:2:16:8"
 device, results = sys.argv[1], {}
 ON_GPU = device != "cpu"
 WIDTH, LAYERS, WORDS = 128, 4, 4096

@@ -121,6 +121,7 @@ def thread_for_each_call():
         answers.append(predict())  # answers
 
     answers = []
+    # If all overlapped, as on a real GPU, nothing would be allocated after the first store to call for a snapshot.
     for _ in range(CALLS // 3):
         run_together(*[handle] * 3)
     pause()

@@ -13,6 +13,8 @@ from support import simulator
 TESTS = Path(__file__).parent.parent
 PROGRAMS = TESTS / "programs"
 MIB = 1 << 20
+# What cuBLAS has on the simulated GPU, for tests whose figures an H100's larger workspace would move.
+SMALL_WORKSPACE = {"CUBLAS_WORKSPACE_CONFIG": ":4096:2:16:8"}
 
 
 @functools.cache

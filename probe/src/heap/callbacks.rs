@@ -7,7 +7,6 @@ use vramlens_protocol::heap::{Edge, RetainerPath};
 use super::classes::Class;
 use super::names;
 use super::walk::Heap;
-use crate::cpython::frames::RawFrame;
 use crate::cpython::objects::{Object, all_referents, imported};
 use crate::tracking::state;
 
@@ -57,8 +56,7 @@ fn is_exit_list(list: &Object<'_>, registered: usize) -> bool {
 
 fn threads_in_user_code(py: Python<'_>) -> Option<usize> {
     let stacks = state::with(|probe| probe.layout)??.all_stacks(&imported(py, "sys").ok()??).ok()?;
-    let is_users = |frame: &RawFrame| state::with(|probe| probe.user_code(frame).is_some()) == Some(true);
-    Some(stacks.iter().filter(|frames| frames.iter().any(is_users)).count())
+    Some(stacks.iter().filter(|frames| frames.iter().any(state::is_user_code)).count())
 }
 
 /// A node keeps its hooks in a dictionary, by the numbers of their handles.

@@ -8,7 +8,6 @@ use vramlens_protocol::heap::{Edge, RetainerPath};
 
 use super::search_cache::SearchCache;
 use super::walk::{Extent, Heap, Root, Tier};
-use crate::cpython::frames::RawFrame;
 use crate::cpython::layout::Layout;
 use crate::cpython::members::{named_items, text, whole_numbers};
 use crate::cpython::objects::{Object, imported, instance_dict};
@@ -93,11 +92,10 @@ impl<'py> Roots<'py> {
     fn add_frames(&mut self, sys: &Object<'py>, layout: Layout) -> PyResult<Vec<Bound<'py, PyDict>>> {
         let (py, mut namespaces) = (sys.py(), Vec::new());
         for frames in layout.all_stacks(sys)? {
-            let is_users = |frame: &RawFrame| state::with(|probe| probe.user_code(frame).is_some()) == Some(true);
             // What called the user's code, such as the kernel, holds none of its tensors.
-            let outermost = frames.iter().rposition(is_users).map_or(0, |index| index + 1);
+            let outermost = frames.iter().rposition(state::is_user_code).map_or(0, |index| index + 1);
             for frame in &frames[..outermost] {
-                let (is_users, facts) = (is_users(frame), layout.facts(frame));
+                let (is_users, facts) = (state::is_user_code(frame), layout.facts(frame));
                 // From 3.13, the interpreter has frames of its own, whose code has not even a list of names.
                 let has_variables = facts.is_function && (is_users || facts.filename.ends_with(".py"));
                 let locals = if has_variables { layout.locals(py, frame)? } else { Vec::new() };

@@ -13,7 +13,7 @@ use super::event_buffer::Event;
 use super::event_queue;
 use super::probe::{Callbacks, Probe};
 use super::switch::{self, catching_panics, deactivate, is_active};
-use crate::cpython::frames::this_thread;
+use crate::cpython::frames::{RawFrame, this_thread};
 use crate::cpython::layout::Layout;
 use crate::os::fork::{Forked, PerProcess};
 use crate::os::lock::lock;
@@ -94,4 +94,8 @@ pub fn note(event: Event) -> bool {
 #[inline(never)]
 fn take_in_now() -> bool {
     with(|probe| probe.is_wanted) == Some(true)
+}
+
+pub fn is_user_code(frame: &RawFrame) -> bool {
+    with(|probe| probe.user_code(frame).is_some()) == Some(true)
 }

@@ -34,7 +34,7 @@ struct Convolution {
 
 impl Convolution {
     /// Tensor cores want the channels last, so cuDNN makes such a copy of all three tensors, unless they are so already
-    /// or it has a kernel that needs none. These are the usual cases among 2,400 convolutions on an H100.
+    /// or it has a kernel that needs none. These are the usual cases among 2,500 convolutions on an H100.
     fn workspace(&self) -> u64 {
         let Convolution { input, weight, output, is_forward } = self;
         let [_, group_channels, window @ ..] = &weight.sizes[..] else { return 0 };

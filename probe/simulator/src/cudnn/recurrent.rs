@@ -75,7 +75,7 @@ impl Network {
         rows * self.hidden * self.directions * element_bytes(self.dtype)
     }
 
-    /// Fitted to 60 networks on an H100, half of which it gives within 15%.
+    /// A rough fit: on 72 networks on an H100 its median error is 19%, and it can be two thirds too low.
     fn workspace(self, rows: u64) -> u64 {
         let widest = rows * self.input.max(self.hidden * self.directions) * element_bytes(self.dtype);
         estimated(24 * MIB + (self.gates() + 2 * self.layers) * self.states(rows) / 2 + 3 * widest)

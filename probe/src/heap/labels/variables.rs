@@ -7,7 +7,6 @@ use pyo3::types::{PyDict, PyList, PyTuple};
 use rustc_hash::FxHashSet;
 use vramlens_ledger::phases::FrameRole;
 
-use crate::cpython::frames::RawFrame;
 use crate::cpython::members::{named_items, text, type_attribute};
 use crate::cpython::objects::{Object, imported, instance_dict};
 use crate::heap::classes::{Class, Classes};
@@ -90,12 +89,11 @@ fn roots<'py>(py: Python<'py>, namespace: Option<&Bound<'py, PyDict>>) -> PyResu
     let mut namespaces: Vec<_> = namespace.cloned().into_iter().chain(main).collect();
     let running = state::with(|probe| probe.layout).flatten().zip(imported(py, "sys")?).filter(|_| namespace.is_none());
     if let Some((layout, sys)) = running {
-        let is_users = |frame: &RawFrame| state::with(|probe| probe.user_code(frame).is_some()) == Some(true);
         for frames in layout.all_stacks(&sys)? {
             // What called the user's code, such as the kernel, has none of its models.
             let (mut has_begun, mut inside_model) = (false, false);
             for frame in frames.iter().rev() {
-                let (is_users, facts) = (is_users(frame), layout.facts(frame));
+                let (is_users, facts) = (state::is_user_code(frame), layout.facts(frame));
                 let is_call = FrameRole::of(&facts.filename, &facts.name) == FrameRole::ModuleCall;
                 has_begun |= is_users || is_call;
                 let is_read =
