@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 from support.machine import TESTS, no_gpu, vramlens
-from support.runs import command, notebook, script
+from support.runs import command, notebook, run, script
 
 LEAKY = "import torch\nnet = torch.nn.Linear(1, 1)\nys = []\nfor x in xs:\n    ys.append(net(x))\n"
 
@@ -120,3 +120,15 @@ def test_the_pre_commit_hook_stops_a_leak_and_heeds_exclusions(tmp_path):
     assert "exit code: 1" in done.stdout
     assert "train.py:5: warning: leak" in done.stdout
     assert "1 warning and 0 notes in" in done.stdout
+
+
+@pytest.mark.parametrize("ending", ["", ".backward()"])
+def test_the_backward_pass_that_a_compiler_traces_is_no_step(tmp_path, device, device_env, ending):
+    source = f"""
+    import torch
+    model = torch.nn.Sequential(torch.nn.Linear(64, 512), torch.nn.Tanh()).to("{device}")
+    model = torch.compile(model, backend="aot_eager")
+    for _ in range(20):
+        model(torch.ones(512, 64, device="{device}")).sum(){ending}
+    """
+    assert run(script(tmp_path, source), device_env).report["steps"] == 20

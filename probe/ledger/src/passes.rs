@@ -6,7 +6,7 @@ use crate::frame::CapturedStack;
 use crate::ledger::Ledger;
 
 impl Ledger {
-    pub fn enter_backward(&mut self, captured: &CapturedStack, retains_graph: bool) {
+    pub fn enter_backward(&mut self, captured: &CapturedStack, retains_graph: bool, is_traced: bool) {
         let (thread, index) = (self.owner(captured).0, self.follow(captured, false));
         let is_outermost = !self.is_waiting_in_backward(thread);
         self.tables.work.retaining_backwards += u64::from(retains_graph);
@@ -16,7 +16,9 @@ impl Ledger {
         if is_outermost {
             (thread_state.pass, self.backward_line) = (thread_state.pass.wrapping_add(1), captured.line);
         }
-        (self.steps.has_backward, self.tops.current.trains) = (true, true);
+        if !is_traced {
+            (self.steps.has_backward, self.tops.current.trains) = (true, true);
+        }
         self.note_step();
         self.in_backward.push((thread, self.threads[index].activations.len()));
     }

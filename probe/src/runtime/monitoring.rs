@@ -132,6 +132,14 @@ pub fn on_collection(phase: &str, _info: &Bound<'_, PyAny>) {
     state::note(Event::Collecting(phase == "start"));
 }
 
+/// `torch.compile` traces a backward pass on stand-ins for tensors, whether or not the program trains.
+fn is_traced(arguments: &Bound<'_, PyTuple>) -> Option<bool> {
+    let root = arguments.get_item(0).ok()?.cast_into::<PyTuple>().ok()?.get_item(0).ok()?;
+    let (class, name) = (root.get_type(), root.get_type().name().ok()?);
+    let is_named_so = name == "FunctionalTensor" || name == "FakeTensor";
+    Some(is_named_so && class.module().ok()?.to_str().ok()?.starts_with("torch._subclasses."))
+}
+
 /// Wraps the autograd engine's `run_backward`, so that its threads' allocations go to the line that waits for them.
 #[pyclass(frozen)]
 pub struct RunBackward(Py<PyAny>);
@@ -150,7 +158,8 @@ impl RunBackward {
         let is_usual = args.len() > 4;
         let has_inputs =
             || args.get_item(4).is_ok_and(|inputs| inputs.cast::<PyTuple>().is_ok_and(|it| !it.is_empty()));
-        state::note(Event::EnterBackward { retains_graph: is_usual && is_set(2) && !(is_set(3) && has_inputs()) });
+        let retains_graph = is_usual && is_set(2) && !(is_set(3) && has_inputs());
+        state::note(Event::EnterBackward { retains_graph, is_traced: is_traced(args) == Some(true) });
         if is_usual && gradients::is_watching() {
             let (roots, inputs) = (args.get_item(0)?, args.get_item(4)?);
             catching_panics(|| without_collection(args.py(), || gradients::note_backward(&roots, &inputs)));

@@ -25,6 +25,7 @@ pub enum Event {
     },
     EnterBackward {
         retains_graph: bool,
+        is_traced: bool,
     },
     LeaveBackward,
     Collecting(bool),

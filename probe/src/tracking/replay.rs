@@ -94,7 +94,9 @@ impl Probe {
                     self.is_wanted = self.jump_back(&slot.frames, from, to) == Some(true);
                     news.has_idle_line |= !self.is_wanted;
                 }
-                Event::EnterBackward { retains_graph } => self.ledger.enter_backward(captured, retains_graph),
+                Event::EnterBackward { retains_graph, is_traced } => {
+                    self.ledger.enter_backward(captured, retains_graph, is_traced)
+                }
                 Event::LeaveBackward => self.ledger.leave_backward(captured),
                 Event::Collecting(collecting) => self.ledger.collecting = collecting,
                 Event::Position(time) => {

@@ -102,7 +102,7 @@ impl<'a> Replay<'a> {
         captured.line = stack.line.as_ref().map(|line| self.ledger.library_line(line));
         let is_backward = stack.phase.phase == Phase::Backward || self.has_frames && !stack.has_caller;
         match (is_backward, self.ledger.is_in_backward()) {
-            (true, false) => self.ledger.enter_backward(&captured, false),
+            (true, false) => self.ledger.enter_backward(&captured, false, false),
             (false, true) => self.ledger.leave_backward(&captured),
             _ => {}
         }
