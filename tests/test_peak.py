@@ -198,6 +198,8 @@ class Hostile:
 
 
 EMPTY = pickle.dumps({"segments": [], "device_traces": [[]]})
+CYCLIC = {"segments": [], "device_traces": []}
+CYCLIC["segments"].append(CYCLIC)
 
 
 @pytest.mark.parametrize(
@@ -207,9 +209,10 @@ EMPTY = pickle.dumps({"segments": [], "device_traces": [[]]})
         (pickle.dumps([1, 2]), "is not a snapshot made by"),
         (b"PK\x03\x04 a checkpoint", "is not a snapshot made by|ends early"),
         (EMPTY[:-9], "ends early"),
+        (pickle.dumps(CYCLIC), "is not a snapshot made by"),
         (EMPTY, "has no GPU memory in it"),
     ],
-    ids=["hostile", "foreign", "zip", "cut", "empty"],
+    ids=["hostile", "foreign", "zip", "cut", "cyclic", "empty"],
 )
 def test_a_bad_pickle_gets_an_error_and_runs_nothing(content, error, tmp_path):
     (tmp_path / "bad.pickle").write_bytes(content)

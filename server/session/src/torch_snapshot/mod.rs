@@ -1,6 +1,7 @@
 //! Reads what `torch.cuda.memory._dump_snapshot` wrote, by replaying its trace through a ledger.
 
 mod format;
+mod pickle;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -71,7 +72,7 @@ impl<'a> Replay<'a> {
     fn new(device: Device, segments: &[&'a Segment], trace: &'a [Event]) -> Self {
         let blocks = segments.iter().flat_map(|segment| segment.live_blocks());
         let mut older: BTreeMap<_, _> =
-            blocks.map(|(address, block)| (address, (block.size, Some(&block.frames)))).collect();
+            blocks.map(|(address, block)| (address, (block.size, Some(&*block.frames)))).collect();
         let mut reserved: u64 = segments.iter().map(|segment| segment.total_size).sum();
         for event in trace.iter().rev() {
             match event.action {
