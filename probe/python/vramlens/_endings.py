@@ -26,6 +26,9 @@ def watch(shell: Any) -> None:
     # The other `exec` functions call these.
     _precede("execv", _before_exec, _after_failed_exec)
     _precede("execve", _before_exec, _after_failed_exec)
+    # Python imports it as it starts, and `signal` looks the function up at each call.
+    native: Any = sys.modules["_signal"]
+    native.signal = functools.update_wrapper(_probe.SetSignal(native.signal), native.signal)
 
 
 def note(error: BaseException) -> None:

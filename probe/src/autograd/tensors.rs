@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};
 use rustc_hash::FxHashMap;
 
-use super::internals::Autograd;
+use super::internals::{Autograd, Impl};
 use crate::cpython::members::class_members;
 use crate::cpython::objects::{Object, imported, is_a};
 
@@ -142,14 +142,21 @@ impl<'py> Tensors<'py> {
         match read(&self.view_base, tensor) {
             None => [self.grad_fn.call1((tensor,)).ok(), None],
             // A base is never a view itself.
-            Some(base) => [self.autograd.and_then(|it| it.grad_fn(tensor, &self.cdata)), read(&self.grad_fn, &base)],
+            Some(base) => {
+                [self.autograd.and_then(|it| it.grad_fn(&Impl::of(tensor, &self.cdata)?)), read(&self.grad_fn, &base)]
+            }
         }
+    }
+
+    fn grad(&self, tensor: &Object<'py>) -> Option<Object<'py>> {
+        let is_live = |it: &Autograd| Impl::of(tensor, &self.cdata).is_some_and(|inner| it.has_live_grad(&inner));
+        self.autograd.is_none_or(is_live).then(|| read(&self.grad, tensor))?
     }
 
     /// The `.grad` of a leaf.
     pub fn gradient(&self, tensor: &Object<'py>) -> Option<Object<'py>> {
         let is_leaf = self.is_plain(tensor) && self.nodes(tensor)[0].as_ref().is_some_and(|own| own.is_none());
-        is_leaf.then(|| read(&self.grad, tensor))?
+        is_leaf.then(|| self.grad(tensor))?
     }
 
     pub fn facts(&self, tensor: &Object<'py>) -> TensorInfo<'py> {
@@ -157,7 +164,7 @@ impl<'py> Tensors<'py> {
         let nodes = self.nodes(tensor);
         let may_have_grad = nodes[0].as_ref().is_some_and(|own| own.is_none())
             || read(&self.retains_grad, tensor).is_some_and(|it| it.is_truthy().unwrap_or(false));
-        let grad = may_have_grad.then(|| read(&self.grad, tensor)).flatten().filter(|grad| self.is_plain(grad));
+        let grad = may_have_grad.then(|| self.grad(tensor)).flatten().filter(|grad| self.is_plain(grad));
         let present = |nodes: [Option<Object<'py>>; 2]| nodes.into_iter().flatten().filter(|node| !node.is_none());
         let mut nodes = present(nodes);
         TensorInfo {

@@ -91,10 +91,12 @@ pub fn all_referents<'py, V: FnMut(&Object<'py>) -> bool>(object: &Object<'py>, 
     where
         V: FnMut(&Object<'py>) -> bool,
     {
-        // SAFETY: `visitor` is the pair below, and `referent` is null or kept alive by `object`.
+        // SAFETY: `visitor` is the pair below, and `referent` is null or kept in memory by `object`.
         unsafe {
             let (py, visit) = &mut *visitor.cast::<(Python<'py>, V)>();
-            Borrowed::from_ptr_or_opt(*py, referent).is_some_and(|referent| !visit(&referent)).into()
+            // Early releases of Python 3.12 list the freed objects that `_asyncio` keeps for reuse.
+            let live = Borrowed::from_ptr_or_opt(*py, referent).filter(|referent| reference_count(referent) > 0);
+            live.is_some_and(|referent| !visit(&referent)).into()
         }
     }
     let mut visitor = (object.py(), visit);

@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
+use std::time::Duration;
 
 /// A thread inherits the mask. Otherwise it would be given a signal that the program has blocked, and die of it.
 pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
@@ -40,4 +41,17 @@ pub fn catch_termination(instead: fn()) {
 pub fn terminate() {
     // SAFETY: a signal handler may call both.
     unsafe { libc::kill(libc::getpid(), libc::SIGTERM) };
+}
+
+/// Has the kernel send it after `delay`, whatever becomes of the probe's threads.
+pub fn terminate_after(delay: Duration) {
+    // SAFETY: all zeros is valid for both structures. Unlike its wrappers, the system calls are safe in a handler.
+    unsafe {
+        let (mut event, mut times, mut timer): (libc::sigevent, libc::itimerspec, libc::c_int) = std::mem::zeroed();
+        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_SIGNAL, libc::SIGTERM);
+        (times.it_value.tv_sec, times.it_value.tv_nsec) = (delay.as_secs() as _, delay.subsec_nanos().into());
+        if libc::syscall(libc::SYS_timer_create, libc::CLOCK_MONOTONIC, &event, &mut timer) == 0 {
+            libc::syscall(libc::SYS_timer_settime, timer, 0, &times, null_mut::<libc::itimerspec>());
+        }
+    }
 }

@@ -7,7 +7,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use pyo3::prelude::*;
 use vramlens_ledger::Ledger;
@@ -15,14 +15,14 @@ use vramlens_protocol::place::Device;
 use vramlens_protocol::probe::ProcessRole;
 
 use super::ticker::Ticker;
-use super::{clock, job, monitoring, rank};
+use super::{clock, job, monitoring, rank, termination};
 use crate::allocators::hooks;
 use crate::cpython::code_hook::on_code_death;
 use crate::cpython::layout::Layout;
 use crate::heap::{labels, schedule, suspects};
 use crate::os::fork::{self, Forked, PerProcess};
 use crate::os::lock::lock;
-use crate::os::{marker, memory, signals, socket};
+use crate::os::{marker, memory, socket};
 use crate::tracking::codes::Codes;
 use crate::tracking::probe::Callbacks;
 use crate::tracking::switch::catching_panics;
@@ -31,8 +31,8 @@ use crate::transport::publisher::Publisher;
 
 /// Fewer bytes of CPU tensors show in no report.
 const WAKING_BYTES: u64 = 1 << 20;
-/// How long a process that is about to die waits for its last figures to be sent.
-const TIMEOUT: Duration = Duration::from_millis(500);
+/// Between the sender's ticks, once one has panicked.
+const AFTER_PANIC: Duration = Duration::from_millis(500);
 
 /// Taken before the probe's lock, and never with the GIL held.
 static PUBLISHER: PerProcess<Mutex<Option<Publisher>>> = PerProcess::new(Mutex::new(None));
@@ -40,10 +40,6 @@ static PUBLISHER: PerProcess<Mutex<Option<Publisher>>> = PerProcess::new(Mutex::
 static TICKERS: PerProcess<Mutex<Vec<Ticker>>> = PerProcess::new(Mutex::new(Vec::new()));
 static IS_ASLEEP: AtomicBool = AtomicBool::new(false);
 static HAS_RUNNER: AtomicBool = AtomicBool::new(false);
-static IS_SENDING: AtomicBool = AtomicBool::new(false);
-/// Set by a thread that is about to end the process, and cleared once the last figures are sent.
-static IS_DYING: AtomicBool = AtomicBool::new(false);
-static IS_TERMINATED: AtomicBool = AtomicBool::new(false);
 
 fn after_fork(forked: &Forked) {
     state::after_fork(forked);
@@ -54,9 +50,8 @@ fn after_fork(forked: &Forked) {
     socket::close_all(forked);
     PUBLISHER.renew(forked);
     TICKERS.renew(forked);
-    for flag in [&IS_ASLEEP, &IS_SENDING, &IS_DYING, &IS_TERMINATED] {
-        flag.store(false, Ordering::SeqCst);
-    }
+    termination::after_fork();
+    IS_ASLEEP.store(false, Ordering::SeqCst);
 }
 
 #[derive(FromPyObject)]
@@ -76,7 +71,10 @@ fn start(py: Python<'_>, options: Options) -> PyResult<()> {
     if !options.is_worker {
         publisher.open()?;
     }
-    options.runner.as_deref().into_iter().for_each(marker::leave);
+    if let Some(runner) = &options.runner {
+        marker::leave(runner);
+        termination::catch(py);
+    }
     HAS_RUNNER.store(options.runner.is_some(), Ordering::SeqCst);
     let layout = match std::env::var_os("VRAMLENS_SAMPLED").filter(|value| !value.is_empty()) {
         Some(_) => Err("VRAMLENS_SAMPLED is set".to_owned()),
@@ -120,17 +118,13 @@ pub fn wake() {
 fn start_threads() -> io::Result<()> {
     let mut tickers = lock(&TICKERS);
     if IS_ASLEEP.swap(false, Ordering::SeqCst) {
-        let has_runner = HAS_RUNNER.load(Ordering::SeqCst);
-        let mut rank = has_runner.then(rank::Watch::default);
+        let mut rank = HAS_RUNNER.load(Ordering::SeqCst).then(rank::Watch::default);
         tickers.push(Ticker::spawn("vramlens-clock", move || {
             rank.iter_mut().for_each(rank::Watch::tick);
             clock::tick()
         })?);
         tickers.push(Ticker::spawn("vramlens-send", send)?);
-        IS_SENDING.store(true, Ordering::SeqCst);
-        if has_runner {
-            signals::catch_termination(on_termination);
-        }
+        termination::set_sending(true);
     }
     Ok(())
 }
@@ -148,47 +142,20 @@ fn is_asleep() -> bool {
 }
 
 fn send() -> Duration {
-    let is_last = IS_DYING.load(Ordering::SeqCst);
+    let is_last = termination::is_dying();
     let mut publisher = lock(&PUBLISHER);
     if is_last {
         state::with(|probe| {
             probe.ledger.end_run();
-            probe.ledger.status.signal = IS_TERMINATED.load(Ordering::SeqCst).then_some(libc::SIGTERM);
+            probe.ledger.status.signal = termination::signal();
         });
     }
     let tick = |it: &mut Publisher| catching_panics(|| if is_last { it.send_all() } else { it.tick() });
-    let interval = publisher.as_mut().and_then(tick).unwrap_or(TIMEOUT);
+    let interval = publisher.as_mut().and_then(tick).unwrap_or(AFTER_PANIC);
     if is_last {
-        pass_on_termination();
-        IS_DYING.store(false, Ordering::SeqCst);
+        termination::pass_on();
     }
     interval
-}
-
-/// The signal may have interrupted a thread that holds one of the locks. Then that thread goes on after the wait, and
-/// the sender ends the process as soon as it is done.
-fn on_termination() {
-    IS_TERMINATED.store(true, Ordering::SeqCst);
-    await_last_update();
-    if !IS_DYING.load(Ordering::SeqCst) {
-        pass_on_termination();
-    }
-}
-
-fn pass_on_termination() {
-    if IS_TERMINATED.swap(false, Ordering::SeqCst) {
-        signals::terminate();
-    }
-}
-
-/// Takes no lock, so that a signal handler may call it, or a thread that ends a program which has hung.
-#[pyfunction]
-fn await_last_update() {
-    let deadline = Instant::now() + TIMEOUT;
-    IS_DYING.store(IS_SENDING.load(Ordering::SeqCst), Ordering::SeqCst);
-    while IS_DYING.load(Ordering::SeqCst) && Instant::now() < deadline {
-        std::thread::sleep(Duration::from_millis(1));
-    }
 }
 
 /// Sends the last figures and ends the probe's threads. The hooks stay in place, and only forward.
@@ -199,13 +166,13 @@ fn stop(py: Python<'_>) -> PyResult<()> {
         let mut tickers = lock(&TICKERS);
         let (was_asleep, running) = (IS_ASLEEP.swap(false, Ordering::SeqCst), std::mem::take(&mut *tickers));
         drop(tickers);
-        IS_SENDING.store(false, Ordering::SeqCst);
+        termination::set_sending(false);
         running.into_iter().for_each(Ticker::stop);
         if let Some(mut publisher) = lock(&PUBLISHER).take().filter(|_| !was_asleep) {
             publisher.tick();
         }
         state::discard();
-        pass_on_termination();
+        termination::pass_on();
     });
     monitoring::stop_monitoring(py)
 }
@@ -249,12 +216,13 @@ pub fn export(module: &Bound<'_, PyModule>) -> PyResult<()> {
         wrap_pyfunction!(start, module)?,
         wrap_pyfunction!(wake, module)?,
         wrap_pyfunction!(is_asleep, module)?,
-        wrap_pyfunction!(await_last_update, module)?,
+        wrap_pyfunction!(termination::await_last_update, module)?,
         wrap_pyfunction!(stop, module)?,
         wrap_pyfunction!(unreachable_because, module)?,
         wrap_pyfunction!(mark_as_loader_worker, module)?,
         wrap_pyfunction!(rank::set_spawn_index, module)?,
     ];
     functions.into_iter().try_for_each(|function| module.add_function(function))?;
+    module.add_class::<termination::SetSignal>()?;
     job::export(module)
 }

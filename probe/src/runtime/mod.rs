@@ -11,5 +11,6 @@ pub mod monitoring;
 pub mod oom;
 pub mod rank;
 pub mod runs;
+pub mod termination;
 pub mod ticker;
 pub mod windows;
