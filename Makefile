@@ -141,7 +141,7 @@ dev: $(ENVS)/3.12/ready
 	install target/debug/vramlens $(MAIN)
 	install target/debug/lib_probe.so $(ENVS)/3.12/lib/python3.12/site-packages/vramlens/_probe.abi3.so
 	install target/debug/lib_simulator.so $(ENVS)/3.12/lib/python3.12/site-packages/vramlens/_simulator.abi3.so
-	cp -r probe/python/vramlens $(ENVS)/3.12/lib/python3.12/site-packages
+	cp -r --remove-destination probe/python/vramlens $(ENVS)/3.12/lib/python3.12/site-packages
 
 lock: $(UV)
 	cd tests/requirements && for set in tools:3.12 oldest:3.10 main:3.11 libraries:3.12 bench:3.12 published:3.12 card:3.12 newest:3.13; do \

@@ -27,7 +27,7 @@ mod _probe {
     #[pymodule_export]
     use crate::runtime::allocator_totals::ask_allocator;
     #[pymodule_export]
-    use crate::runtime::late_attach::{adopt_cpu, adopt_cuda, instances};
+    use crate::runtime::late_attach::{adopt_cpu, adopt_cuda};
     #[pymodule_export]
     use crate::runtime::listing::{holders, size};
     #[pymodule_export]

@@ -1,5 +1,6 @@
 //! A tensor's shape and element type, small enough to note for every block.
 
+use serde::{Deserialize, Serialize};
 use vramlens_protocol::split;
 
 const MAX_RANK: usize = 6;
@@ -13,7 +14,7 @@ const DTYPES: [&str; 30] = [
     "bits16", "float8_e5m2", "float8_e4m3fn", "float8_e5m2fnuz", "float8_e4m3fnuz", "uint16", "uint32", "uint64",
 ];
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Form {
     sizes: [u32; MAX_RANK],
     rank: u8,

@@ -55,18 +55,6 @@ impl Ledger {
         reached.keys().filter_map(|address| self.blocks.get(address)).map(|block| block.size).sum()
     }
 
-    /// Calls of a model and backward passes so far.
-    pub fn steps(&self) -> u64 {
-        self.tables.work.steps()
-    }
-
-    /// Whether more steps have begun since then than threads can have been in the middle of. If so, a heap snapshot is due.
-    pub fn has_run_since(&mut self, steps: u64) -> bool {
-        let has_run = self.steps() > steps + self.threads.len() as u64;
-        self.is_snapshot_due |= has_run;
-        has_run
-    }
-
     /// The bytes in the tensors that matter: those on GPUs if there are any.
     pub fn level(&self) -> u64 {
         self.totals.0.iter().filter(|(device, _)| self.is_tracked(*device)).map(|(_, totals)| totals.allocated).sum()
@@ -88,6 +76,14 @@ impl Ledger {
     pub fn blocks(&self) -> impl Iterator<Item = (usize, Device, u64, Phase)> {
         let blocks = self.blocks.iter().filter(|(_, block)| self.is_tracked(block.device));
         blocks.map(|(&address, block)| (address, block.device, block.size, block.phase))
+    }
+
+    /// The address and size of each.
+    pub fn cpu_blocks(&self) -> impl Iterator<Item = (usize, u64)> {
+        self.blocks
+            .iter()
+            .filter(|(_, block)| block.device == Device::Cpu)
+            .map(|(&address, block)| (address, block.size))
     }
 
     /// What a model has left alive, if the failing statement called it and is now working on its result.

@@ -4,18 +4,8 @@ use pyo3::prelude::*;
 
 use crate::cpython::objects::Object;
 
-/// Tells a node from all others without a reference to it.
-#[derive(Clone, Copy, PartialEq)]
-pub struct NodeId {
-    /// Counts up within each thread.
-    pub sequence: u64,
-    class: usize,
-}
-
-/// `None` for the node of a leaf, which has no place in the sequence.
-pub fn id_of(node: &Object<'_>) -> Option<NodeId> {
-    let sequence = node.call_method0("_sequence_nr").ok()?.extract().ok().filter(|&number| number != u64::MAX)?;
-    Some(NodeId { sequence, class: node.get_type_ptr().addr() })
+pub fn sequence_of(node: &Object<'_>) -> Option<usize> {
+    node.call_method0("_sequence_nr").ok()?.extract().ok()
 }
 
 pub fn next_nodes<'py>(node: &Object<'py>) -> Vec<Object<'py>> {

@@ -1,7 +1,8 @@
 //! Reads tensors through the descriptors of PyTorch's C base class, past any override of the user's.
 //!
-//! Not every getter only reads. `grad_fn` and `is_leaf` rebuild the node of a view whose base has changed, as does
-//! unpacking a saved view; `data_ptr` copies a lazy clone; and `grad` warns for most tensors that are no leaves.
+//! Not every getter only reads, and a copy of the process must see what the program has. `grad_fn` and `is_leaf` rebuild
+//! the node of a view whose base has changed, as does unpacking a saved view; `data_ptr` copies a lazy clone; and `grad`
+//! warns for most tensors that are no leaves.
 
 use std::cell::RefCell;
 
@@ -10,7 +11,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};
 use rustc_hash::FxHashMap;
 
+use super::graph_layout::{GraphLayout, NodeId};
 use super::internals::{Autograd, Impl};
+use crate::cpython::gil::InCopy;
 use crate::cpython::members::class_members;
 use crate::cpython::objects::{Object, imported, is_a};
 
@@ -35,8 +38,6 @@ pub struct Tensors<'py> {
     cdata: Object<'py>,
     grad: Object<'py>,
     retains_grad: Object<'py>,
-    /// Keeps `__torch_function__` from being called for as long as this value lives.
-    guard: Object<'py>,
 }
 
 #[derive(Default)]
@@ -65,13 +66,18 @@ impl TensorInfo<'_> {
 }
 
 impl<'py> Tensors<'py> {
-    pub fn new(py: Python<'py>) -> PyResult<Self> {
+    /// From here on, `__torch_function__` is not called.
+    pub fn new(copy: InCopy<'py>) -> PyResult<Self> {
+        let py = copy.py();
         let module = |name| imported(py, name)?.ok_or_else(|| PyRuntimeError::new_err("torch is not imported"));
         let (torch, native) = (module("torch")?, module("torch._C")?);
         let base = native.getattr("TensorBase")?.cast_into::<PyType>()?;
         let getter = |name| base.getattr(name)?.getattr("__get__");
         let has_saved_data = native.getattr("_autograd")?.getattr("SavedTensor")?.hasattr("data")?;
-        let tensors = Self {
+        let guard = native.call_method0("DisableTorchFunction")?;
+        guard.call_method0("__enter__")?;
+        std::mem::forget(guard);
+        Ok(Self {
             parameter: module("torch.nn.parameter")?.getattr("Parameter")?.cast_into()?,
             plain_dispatch: torch.getattr("Tensor")?.getattr("__torch_dispatch__")?,
             plain_classes: RefCell::default(),
@@ -87,13 +93,10 @@ impl<'py> Tensors<'py> {
             cdata: getter("_cdata")?,
             grad: getter("grad")?,
             retains_grad: getter("retains_grad")?,
-            guard: native.call_method0("DisableTorchFunction")?,
             base,
             torch,
             native,
-        };
-        tensors.guard.call_method0("__enter__")?;
-        Ok(tensors)
+        })
     }
 
     pub fn is_tensor(&self, object: &Object<'py>) -> bool {
@@ -179,26 +182,43 @@ impl<'py> Tensors<'py> {
         }
     }
 
+    /// The node of a tensor, or else of its base.
+    pub fn node(&self, tensor: &Object<'py>) -> Option<(NodeId, GraphLayout)> {
+        let of = |tensor: &Object<'py>| self.autograd?.node(&Impl::of(tensor, &self.cdata)?);
+        of(tensor).or_else(|| of(&read(&self.view_base, tensor)?))
+    }
+
+    pub fn is_cpu(&self, tensor: &Object<'py>) -> bool {
+        self.property(tensor, "is_cpu").is_some_and(|it| it.is_truthy().unwrap_or(false))
+    }
+
+    /// The address and size of its block, if the hooks will see that being freed.
+    pub fn cpu_block(&self, tensor: &Object<'py>) -> Option<(usize, u64)> {
+        let (address, storage) = (self.address(tensor)?, self.base.call_method1("untyped_storage", (tensor,)).ok()?);
+        let size = storage.call_method0("nbytes").ok()?.extract().ok().filter(|&size| size > 0)?;
+        self.autograd?.is_from_cpu_allocator(storage.getattr("_cdata").ok()?.extract().ok()?).then_some((address, size))
+    }
+
+    fn property(&self, tensor: &Object<'py>, name: &str) -> Option<Object<'py>> {
+        self.base.getattr(name).ok()?.call_method1("__get__", (tensor,)).ok()
+    }
+
+    pub fn version_counter(&self, tensor: &Object<'py>) -> Option<usize> {
+        Some(self.autograd?.version_counter(&Impl::of(tensor, &self.cdata)?))
+    }
+
     /// It rises with each write in place.
     pub fn version(&self, tensor: &Object<'py>) -> Option<u64> {
-        self.base.getattr("_version").ok()?.call_method1("__get__", (tensor,)).ok()?.extract().ok()
+        self.property(tensor, "_version")?.extract().ok()
     }
 
     /// The shape, and the name of the element type.
     pub fn form(&self, tensor: &Object<'py>) -> Option<(Vec<u64>, String)> {
-        let read = |name| self.base.getattr(name).ok()?.call_method1("__get__", (tensor,)).ok();
-        // `str` would swallow a Ctrl-C.
+        let read = |name| self.property(tensor, name);
         Some((read("shape")?.extract().ok()?, read("dtype")?.call_method0("__reduce__").ok()?.extract().ok()?))
     }
 }
 
 fn read<'py>(getter: &Object<'py>, of: &Object<'py>) -> Option<Object<'py>> {
     getter.call1((of,)).ok().filter(|value| !value.is_none())
-}
-
-impl Drop for Tensors<'_> {
-    fn drop(&mut self) {
-        let none = self.guard.py().None();
-        let _ = self.guard.call_method1("__exit__", (&none, &none, &none));
-    }
 }

@@ -4,6 +4,7 @@ pub mod code_hook;
 pub mod errors;
 pub mod fingerprint;
 pub mod frames;
+pub mod gil;
 pub mod layout;
 pub mod members;
 pub mod objects;

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
 
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -62,7 +63,7 @@ pub fn detached(_holds_gil: Python<'_>, wait: impl FnOnce()) {
 /// Has the main thread call `function` between two bytecodes. Returns whether it will.
 pub fn call_at_safe_point(function: extern "C" fn(*mut c_void) -> c_int) -> bool {
     // SAFETY: any thread may call it, with or without the GIL.
-    unsafe { ffi::Py_AddPendingCall(Some(function), std::ptr::null_mut()) == 0 }
+    unsafe { ffi::Py_AddPendingCall(Some(function), null_mut()) == 0 }
 }
 
 /// Whether objects of its type can refer to others.
@@ -121,10 +122,26 @@ pub fn instance_dict<'py>(object: &Object<'py>) -> Option<Bound<'py, PyDict>> {
         return None;
     }
     // SAFETY: it returns a new reference to the instance dictionary, or null with an exception set.
-    let dict = unsafe {
-        Bound::from_owned_ptr_or_err(object.py(), ffi::PyObject_GenericGetDict(object.as_ptr(), std::ptr::null_mut()))
-    };
+    let dict =
+        unsafe { Bound::from_owned_ptr_or_err(object.py(), ffi::PyObject_GenericGetDict(object.as_ptr(), null_mut())) };
     dict.ok()?.cast_into().ok()
+}
+
+/// Calls `visit` with the name and the namespace of each module. It counts no references, since in a copy of the
+/// process each count that changes costs a page. `visit` must not change `modules`.
+pub fn for_each_module<'py>(modules: &Bound<'py, PyDict>, mut visit: impl FnMut(&Object<'py>, &Bound<'py, PyDict>)) {
+    let (py, mut position, mut name, mut module) = (modules.py(), 0, null_mut(), null_mut());
+    // SAFETY: the dictionary keeps its entries alive, and a module its namespace, which is a dictionary.
+    unsafe {
+        while ffi::PyDict_Next(modules.as_ptr(), &mut position, &mut name, &mut module) != 0 {
+            let name = Borrowed::from_ptr(py, name);
+            if ffi::PyModule_Check(module) == 0 {
+                instance_dict(&Borrowed::from_ptr(py, module)).inspect(|namespace| visit(&name, namespace));
+            } else if let Some(namespace) = Borrowed::from_ptr_or_opt(py, ffi::PyModule_GetDict(module)) {
+                visit(&name, &namespace.cast_unchecked());
+            }
+        }
+    }
 }
 
 /// Trying a call would tell too, but wording its error swallows a pending Ctrl-C.

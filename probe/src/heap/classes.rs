@@ -5,6 +5,7 @@ use pyo3::types::{PyDict, PyType};
 use rustc_hash::FxHashMap;
 use vramlens_protocol::heap::Edge;
 
+use crate::cpython::gil::InCopy;
 use crate::cpython::objects::{Object, can_refer, imported, instance_dict, is_a};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -128,9 +129,9 @@ pub struct Classes<'py> {
 }
 
 impl<'py> Classes<'py> {
-    pub fn new(py: Python<'py>) -> Self {
+    pub fn new(copy: InCopy<'py>) -> Self {
         let find = |module, name| {
-            let module = imported(py, module).ok()??;
+            let module = imported(copy.py(), module).ok()??;
             instance_dict(&module)?.get_item(name).ok()??.cast_into::<PyType>().ok()
         };
         let known = KNOWN.iter().filter_map(|&(module, name, class)| Some((find(module, name)?, class))).collect();
@@ -157,12 +158,6 @@ impl<'py> Classes<'py> {
         }
         let (base, _) = self.known.iter().find(|(base, _)| is_a(object, base))?;
         base.call_method1("__len__", (object,)).ok()?.extract().ok()
-    }
-
-    /// The same for an object that may be no container, whose `__len__` could be Python code.
-    pub fn container_length(&self, object: &Object<'py>) -> Option<usize> {
-        let (_, class) = self.known.iter().find(|(base, _)| is_a(object, base))?;
-        matches!(class, Class::Dict | Class::List | Class::Group).then(|| self.length(object))?
     }
 
     /// Where an entry is in a list, deque, tuple or set.

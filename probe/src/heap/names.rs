@@ -90,7 +90,7 @@ fn entry<'py>(dict: &Object<'py>, entry: &Object<'py>, is_namespace: bool) -> Op
     let Some((key, _)) = dict.cast::<PyDict>().ok()?.iter().find(|(_, value)| value.is(entry)) else {
         return Some(".keys()".to_owned());
     };
-    // `repr` would swallow a Ctrl-C.
+    // `repr` could run the user's code.
     Some(match text(&key) {
         Some(name) if is_namespace => dotted(name),
         Some(key) if key.len() <= LONGEST_KEY => format!("['{}']", key.escape_debug()),

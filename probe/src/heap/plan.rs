@@ -6,6 +6,7 @@ use vramlens_protocol::heap::Failure;
 
 use super::search_cache::SearchCache;
 
+#[derive(Clone)]
 pub struct Plan<'a, 'py> {
     /// That of a cell or script that has ended.
     pub namespace: Option<&'a Bound<'py, PyDict>>,
@@ -14,5 +15,5 @@ pub struct Plan<'a, 'py> {
     /// Whether no work is waiting: the user has asked, an allocation has failed, or the script has ended.
     pub may_take_long: bool,
     pub failure: Option<&'a Failure>,
-    pub cache: &'a mut SearchCache,
+    pub cache: SearchCache,
 }

@@ -10,7 +10,7 @@ use super::search_cache::SearchCache;
 use super::walk::{Extent, Heap, Root, Tier};
 use crate::cpython::layout::Layout;
 use crate::cpython::members::{named_items, text, whole_numbers};
-use crate::cpython::objects::{Object, imported, instance_dict};
+use crate::cpython::objects::{Object, for_each_module, imported, instance_dict};
 use crate::tracking::state;
 
 /// How many references longer a path from `self` or a global may be, and still be preferred to one from a local.
@@ -58,18 +58,18 @@ impl<'py> Roots<'py> {
         namespaces.extend(main.clone());
         heap.user_modules.insert("__main__".to_owned());
         heap.boundaries.reserve(modules.len() * 2);
-        for (name, dict) in modules.iter().filter_map(|(name, module)| Some((name, instance_dict(&module)?))) {
+        for_each_module(&modules, |name, dict| {
             heap.boundaries.insert(dict.as_ptr().addr());
             // `multiprocessing` gives the main module a second name.
-            let is_main = main.as_ref().is_some_and(|main| main.is(&dict));
-            if let Some(name) = (!is_main && cache.is_users(&name, &dict)).then(|| text(&name)).flatten() {
+            let is_main = main.as_ref().is_some_and(|main| main.is(dict));
+            if let Some(name) = (!is_main && cache.is_users(name, dict)).then(|| text(name)).flatten() {
                 heap.user_modules.insert(name.clone());
-                namespaces.retain(|namespace| !namespace.is(&dict));
-                let globals = named_items(&dict).filter(|(name, _)| !name.starts_with("__"));
+                namespaces.retain(|namespace| !namespace.is(dict));
+                let globals = named_items(dict).filter(|(name, _)| !name.starts_with("__"));
                 let path = |global| vec![name.clone(), format!(".{global}")];
                 roots.secondary.extend(globals.map(|(global, value)| variable(path(global), &[], value)));
             }
-        }
+        });
         for (index, namespace) in namespaces.iter().enumerate() {
             heap.user_namespaces.insert(namespace.as_ptr().addr());
             if !namespaces[..index].iter().any(|earlier| earlier.is(namespace)) {
@@ -144,7 +144,7 @@ impl<'py> Roots<'py> {
     }
 
     fn add_errors(&mut self, sys: &Object<'py>) -> PyResult<()> {
-        // From Python 3.13, a module runs Python code for an attribute that it lacks, which would swallow a Ctrl-C.
+        // From Python 3.13, a module runs Python code for an attribute that it lacks.
         let members = sys.getattr("__dict__")?.cast_into::<PyDict>()?;
         for name in ["last_traceback", "last_value"] {
             let path = vec!["sys".to_owned(), format!(".{name}")];

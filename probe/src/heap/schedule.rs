@@ -4,16 +4,17 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use pyo3::panic::PanicException;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use vramlens_protocol::heap::{Failure, HeapSnapshot};
 
+use super::look::{Look, look};
 use super::plan::Plan;
-use super::scan::scan;
+use super::scan::{Scan, scan};
 use super::search_cache::SearchCache;
-use super::time_budget::{self, HEAP_BUDGET, VARIABLE_BUDGET, time_worked};
-use crate::cpython::objects::{call_at_safe_point, without_collection};
+use super::time_budget::{self, COPY_BUDGET, FAILURE_BUDGET, HEAP_BUDGET, LOSS_BUDGET, VARIABLE_BUDGET};
+use crate::cpython::objects::call_at_safe_point;
+use crate::os::copy::Loss;
 use crate::os::fork::{Forked, PerProcess};
 use crate::os::lock::lock;
 use crate::tracking::probe::Probe;
@@ -25,7 +26,6 @@ static IS_PENDING: AtomicBool = AtomicBool::new(false);
 static IS_WANTED_ANYWHERE: AtomicBool = AtomicBool::new(false);
 /// What the pending snapshot is for, if not for growth.
 static PENDING_FOR: PerProcess<Mutex<Option<Reason>>> = PerProcess::new(Mutex::new(None));
-/// Held during a heap snapshot, which may let other threads run.
 static SEARCH_CACHE: PerProcess<Mutex<Option<SearchCache>>> = PerProcess::new(Mutex::new(None));
 
 pub fn after_fork(forked: &Forked) {
@@ -49,7 +49,7 @@ pub fn request(reason: Option<Reason>) -> bool {
             *lock(&PENDING_FOR) = Some(reason);
             allow_any_thread();
         }
-        None if VARIABLE_BUDGET.is_left() => {}
+        None if VARIABLE_BUDGET.is_left() && COPY_BUDGET.is_left() => {}
         None => return false,
     }
     if IS_PENDING.swap(true, Ordering::Relaxed) {
@@ -112,53 +112,50 @@ fn take_unguarded(
     reason: Option<Reason>,
     namespace: Option<&Bound<'_, PyDict>>,
 ) -> Option<Arc<HeapSnapshot>> {
-    // PyO3 makes this class when it first meets an error, and lets go of the GIL to do so.
-    py.get_type::<PanicException>();
-    let start = time_worked();
-    let (level, is_in_backward, is_in_cell, steps) = state::with(|Probe { ledger, .. }| {
-        (ledger.level(), ledger.is_in_backward(), ledger.is_in_cell(), ledger.steps())
-    })?;
-    // A program that retries after each failure must not be slowed down by the account of it.
-    let has_time = level > 0 && (VARIABLE_BUDGET.is_left() || !matches!(reason, Some(Reason::Failure(_))));
-    let (cache, is_for_growth) = (SEARCH_CACHE.try_lock().ok(), reason.is_none() && namespace.is_none());
-    // Another thread is taking one. An empty snapshot would pass for an explanation of all growth so far.
-    if cache.is_none() && is_for_growth {
-        return None;
-    }
-    let scan = cache.filter(|_| has_time).and_then(|mut cache| {
-        let may_take_long = reason.is_some() || namespace.is_some() && !is_in_cell;
-        let failure = if let Some(Reason::Failure(failure)) = &reason { Some(&**failure) } else { None };
-        let plan = Plan { namespace, is_in_backward, may_take_long, failure, cache: cache.get_or_insert_default() };
-        without_collection(py, || catching_panics(|| scan(py, plan).ok())?)
-    });
-    time_budget::note_pause(time_worked() - start);
-    // The user is not waiting for the program between two cells.
-    if namespace.is_none() {
-        let searching = scan.as_ref().map_or(0, |scan| scan.search_microseconds);
-        HEAP_BUDGET.spend(searching);
-        VARIABLE_BUDGET.spend(time_worked() - start - searching);
-    }
-    // If the GIL was let go of after all, a holder would seem to have stopped growing.
-    if is_for_growth && state::with(|probe| probe.ledger.has_run_since(steps))? {
-        request(None);
-        allow_any_thread();
-        return None;
-    }
-    let (holders, partition, is_partial) =
-        scan.map_or_else(Default::default, |scan| (scan.holders, scan.partition, scan.is_partial));
+    let (level, is_in_backward, is_in_cell) =
+        state::with(|Probe { ledger, .. }| (ledger.level(), ledger.is_in_backward(), ledger.is_in_cell()))?;
+    let is_for_growth = reason.is_none() && namespace.is_none();
+    let may_take_long = reason.is_some() || namespace.is_some() && !is_in_cell;
     let mut failure = if let Some(Reason::Failure(failure)) = reason { Some(*failure) } else { None };
-    if let Some((failure, partition)) = failure.as_mut().zip(partition.as_ref()).filter(|_| !is_partial) {
-        let on_device = partition.roles.iter().filter(|((device, _), _)| *device == failure.device);
-        failure.roles = on_device.map(|(&(_, role), &bytes)| (role, bytes)).collect();
+    let has_time = if failure.is_some() { FAILURE_BUDGET.is_left() } else { may_take_long || LOSS_BUDGET.is_left() };
+    let mut snapshot = HeapSnapshot { is_between_runs: namespace.is_some(), ..HeapSnapshot::default() };
+    let cache = lock(&SEARCH_CACHE).clone().unwrap_or_default();
+    let plan = Plan { namespace, is_in_backward, may_take_long, failure: failure.as_ref(), cache };
+    if level == 0 {
+        snapshot.holdings = Some(Vec::new());
+    } else if let Some(scan) = has_time.then(|| scan_a_copy(py, plan)).flatten() {
+        *lock(&SEARCH_CACHE) = Some(scan.cache);
+        scan.suspects.watch();
+        scan.searched.map(|it| state::with(|probe| probe.ledger.mark_searched(&it.unreached, &it.hopeless)));
+        if let Some((failure, partition)) = failure.as_mut().zip(scan.partition.as_ref()).filter(|_| !scan.is_partial) {
+            let on_device = partition.roles.iter().filter(|((device, _), _)| *device == failure.device);
+            failure.roles = on_device.map(|&((_, role), bytes)| (role, bytes)).collect();
+        }
+        (snapshot.holders, snapshot.is_partial) = (scan.holders, scan.is_partial);
+        snapshot.holdings = scan.partition.map(|partition| partition.holdings);
+    } else if is_for_growth {
+        // An empty snapshot would pass for an explanation of all growth so far.
+        return None;
     }
-    let holdings = partition.map(|partition| partition.holdings).or((level == 0).then(Vec::new));
-    let snapshot = HeapSnapshot {
-        is_between_runs: namespace.is_some(),
-        holders,
-        holdings,
-        is_partial,
-        failure,
-        ..HeapSnapshot::default()
-    };
-    state::with(|probe| probe.ledger.add_snapshot(snapshot))
+    state::with(|probe| probe.ledger.add_snapshot(HeapSnapshot { failure, ..snapshot }))
+}
+
+fn scan_a_copy<'py>(py: Python<'py>, mut plan: Plan<'_, 'py>) -> Option<Scan> {
+    let Look { outcome, working, copying } = look(py, |copy| scan(copy, plan.clone()).ok());
+    let of_heap = outcome.as_ref().ok().and_then(Option::as_ref).map_or(0, |scan| scan.heap_microseconds);
+    HEAP_BUDGET.spend(of_heap);
+    if plan.failure.is_some() {
+        FAILURE_BUDGET.spend(working + copying);
+    } else if plan.namespace.is_none() {
+        // The user is not waiting for the program between two cells.
+        VARIABLE_BUDGET.spend(working.saturating_sub(of_heap));
+        COPY_BUDGET.spend(copying);
+    }
+    match outcome {
+        Err(Loss::TooLong | Loss::TooLarge) if !plan.cache.is_heap_too_large => {
+            plan.cache.is_heap_too_large = true;
+            scan_a_copy(py, plan)
+        }
+        outcome => outcome.ok()?,
+    }
 }

@@ -1,10 +1,11 @@
 //! What one snapshot leaves for the next. It holds no reference to any object.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 use vramlens_protocol::heap::{Edge, Holder};
 use vramlens_protocol::place::Site;
 
@@ -12,14 +13,16 @@ use crate::cpython::members::text;
 use crate::cpython::objects::Object;
 use crate::tracking::state;
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SearchCache {
     /// For each loop, the growth without a holder that the heap was last searched for.
-    pub searched: BTreeMap<Site, u64>,
+    pub searched: Vec<(Site, u64)>,
     /// The module and the global of each holder in a library, so that finding it again takes no search.
     pub library_holders: BTreeSet<[String; 2]>,
     /// Whether the latest snapshot needed more time than a brief one has.
     pub needs_longer: bool,
+    /// Whether a search of the whole heap has taken more time or memory than a copy may have.
+    pub is_heap_too_large: bool,
     /// The addresses of the name and the namespace of each module that is known to be a library's.
     libraries: FxHashSet<(usize, usize)>,
 }

@@ -1,7 +1,10 @@
 //! Looks for the holders of blocks that no variable leads to: in young garbage, libraries, and the whole heap.
 
+use std::collections::BTreeMap;
+
 use pyo3::prelude::*;
 use pyo3::types::PyList;
+use serde::{Deserialize, Serialize};
 use vramlens_ledger::Reached;
 use vramlens_protocol::heap::{Growth, LoopKind, RetainerPath};
 
@@ -12,6 +15,7 @@ use super::roots::Roots;
 use super::time_budget::{HEAP_BUDGET, time_worked};
 use super::walk::{Extent, Heap};
 use crate::cpython::objects::Object;
+use crate::os::copy;
 use crate::tracking::state;
 
 /// For a search of the whole heap, and for making sense of what it has found.
@@ -36,7 +40,15 @@ pub struct SearchOutcome {
     pub is_whole: bool,
     /// The blocks that no tensor leads to, if that is certain.
     pub unheld: Option<Reached>,
+    pub searched: Option<Searched>,
     pub microseconds: u64,
+}
+
+/// For `Ledger::mark_searched`.
+#[derive(Serialize, Deserialize)]
+pub struct Searched {
+    pub unreached: Reached,
+    pub hopeless: Reached,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -50,12 +62,13 @@ enum SearchDepth {
 
 impl<'py> HeapSearch<'_, '_, '_, 'py> {
     pub fn run(mut self, roots: &Roots<'py>) -> PyResult<SearchOutcome> {
-        let mut outcome = SearchOutcome { is_whole: self.is_whole, unheld: None, microseconds: 0 };
+        let mut outcome = SearchOutcome { is_whole: self.is_whole, unheld: None, searched: None, microseconds: 0 };
         let Some(unreached) = (!self.plan.is_in_backward).then(|| self.unreached(false)).flatten() else {
             return Ok(outcome);
         };
         let Some(search_depth) = self.search_depth(&unreached) else { return Ok(outcome) };
         let (start, py, known) = (time_worked(), self.graphs.tensors.torch.py(), self.heap.tensors.len());
+        copy::allow(SEARCH_MICROSECONDS);
         let young = garbage::young_objects(py, &mut self.heap.classes)?;
         garbage::walk(self.heap, young, start + SEARCH_MICROSECONDS);
         self.graphs.deadline += time_worked() - start;
@@ -78,7 +91,7 @@ impl<'py> HeapSearch<'_, '_, '_, 'py> {
                 (outcome.unheld, without_object) = (self.unreached(false), self.unreached(true));
             }
         }
-        state::with(|probe| probe.ledger.mark_searched(&unreached, &without_object.unwrap_or_default()));
+        outcome.searched = Some(Searched { unreached, hopeless: without_object.unwrap_or_default() });
         Ok(outcome)
     }
 
@@ -107,11 +120,11 @@ impl<'py> HeapSearch<'_, '_, '_, 'py> {
         let long = growth
             .iter()
             .filter(|growth| growth.iterations >= MIN_UNREACHED_ITERATIONS && growth.bytes >= MIN_UNREACHED_BYTES);
-        let (earlier, mut search_depth) = (std::mem::take(searched), None);
+        let (earlier, mut search_depth) = (BTreeMap::from_iter(std::mem::take(searched)), None);
         for growth in long {
             let before = earlier.get(&growth.in_loop.site).copied().unwrap_or(0).min(growth.bytes);
             let is_due = growth.bytes >= before * 2 || is_between_runs && growth.bytes > before;
-            searched.insert(growth.in_loop.site, if is_due { growth.bytes } else { before });
+            searched.push((growth.in_loop.site, if is_due { growth.bytes } else { before }));
             let is_unfinished =
                 growth.in_loop.loop_kind == LoopKind::Expression && growth.loop_runs == 1 && !is_between_runs;
             if is_due && search_depth != Some(SearchDepth::Naming) {
@@ -137,11 +150,14 @@ impl<'py> HeapSearch<'_, '_, '_, 'py> {
                 held.in_loop == part.in_loop && held.per_iteration.graph > 0 && held.iterations + 1 >= part.iterations
             })
         };
-        (self.plan.namespace.is_some() || HEAP_BUDGET.is_left()) && !unreached.iter().any(is_hidden_part)
+        !self.plan.cache.is_heap_too_large
+            && (self.plan.namespace.is_some() || HEAP_BUDGET.is_left())
+            && !unreached.iter().any(is_hidden_part)
     }
 
     /// Returns whether it is now certain which blocks no tensor leads to.
     fn search(&mut self, roots: &Roots<'py>, unreached: &Reached, search_depth: SearchDepth) -> PyResult<bool> {
+        copy::allow(SEARCH_MICROSECONDS);
         let deadline = time_worked() + SEARCH_MICROSECONDS;
         self.graphs.deadline = deadline;
         let is_quick_look_due = search_depth == SearchDepth::Naming && self.is_waited_for();

@@ -12,6 +12,7 @@ use super::classes::{Class, Classes};
 use super::cost;
 use super::time_budget::time_worked;
 use crate::cpython::frames::RawFrame;
+use crate::cpython::gil::InCopy;
 use crate::cpython::members::{text, type_attribute, whole_numbers};
 use crate::cpython::objects::{Object, all_referents};
 use crate::tracking::state;
@@ -84,11 +85,11 @@ pub struct Heap<'py> {
 }
 
 impl<'py> Heap<'py> {
-    pub fn new(py: Python<'py>) -> Self {
+    pub fn new(copy: InCopy<'py>) -> Self {
         let (nodes, roots, tensors, references, boundaries, user_modules, beyond_boundaries, by_address, queue, long) =
             Default::default();
         let (classes, (extent, deferred, methods, user_namespaces, sampled_tensors, visits, is_in_libraries)) =
-            (Classes::new(py), Default::default());
+            (Classes::new(copy), Default::default());
         Self {
             classes,
             nodes,

@@ -20,7 +20,7 @@ impl<L: Default> PerProcess<L> {
 
     /// What the old lock guarded is leaked, since another thread may have been changing it.
     pub fn renew(&self, _: &Forked) {
-        // SAFETY: the one thread is inside `fork`, which the probe never calls.
+        // SAFETY: the one thread is inside the C library's `fork`, which the probe never calls.
         unsafe { self.0.get().write(L::default()) }
     }
 }

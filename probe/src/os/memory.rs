@@ -18,6 +18,11 @@ pub fn resident() -> Option<Resident> {
     Some(Resident { bytes, peak: field(&status, "VmHWM:").unwrap_or(bytes) })
 }
 
+/// What drivers have locked in place for their devices.
+pub fn pinned() -> Option<u64> {
+    field(&fs::read_to_string("/proc/self/status").ok()?, "VmPin:")
+}
+
 /// Linux does not enforce `ulimit -m`, but Slurm states a job's share with it.
 pub fn limit() -> Option<u64> {
     let machine = field(&fs::read_to_string("/proc/meminfo").ok()?, "MemTotal:");

@@ -5,15 +5,18 @@ use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-/// A thread inherits the mask. Otherwise it would be given a signal that the program has blocked, and die of it.
+/// A thread or a copy of the process inherits the mask, and keeps it. Otherwise a thread would be given a signal that
+/// the program has blocked, and die of it, and a copy would run the program's handlers.
 pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each set is filled by one call before the next reads it.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
-        let spawned = spawn();
-        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
+        let (pid, spawned) = (libc::getpid(), spawn());
+        if libc::getpid() == pid {
+            libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
+        }
         spawned
     }
 }

@@ -9,7 +9,7 @@ use vramlens_ledger::Ledger;
 use super::{allocator_totals, monitoring};
 use crate::cpython::frames::{CodeFacts, RawFrame};
 use crate::cpython::objects::{imported, without_collection};
-use crate::heap::{labels, schedule};
+use crate::heap::{labels, schedule, stress};
 use crate::tracking::event_buffer::Stack;
 use crate::tracking::event_queue::{self, EventQueue};
 use crate::tracking::state;
@@ -33,6 +33,9 @@ pub fn tick() -> Duration {
     }
     if is_running != Some(true) {
         return WHILE_IDLE;
+    }
+    if stress::is_on() {
+        Python::try_attach(stress::take_if_due);
     }
     if !await_position() {
         Python::try_attach(|py| {

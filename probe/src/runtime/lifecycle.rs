@@ -19,7 +19,7 @@ use super::{clock, job, monitoring, rank, termination};
 use crate::allocators::hooks;
 use crate::cpython::code_hook::on_code_death;
 use crate::cpython::layout::Layout;
-use crate::heap::{labels, schedule, suspects};
+use crate::heap::{labels, schedule, stress, suspects};
 use crate::os::fork::{self, Forked, PerProcess};
 use crate::os::lock::lock;
 use crate::os::{marker, memory, socket};
@@ -80,13 +80,11 @@ fn start(py: Python<'_>, options: Options) -> PyResult<()> {
         Some(_) => Err("VRAMLENS_SAMPLED is set".to_owned()),
         None => Layout::verified(py)?,
     };
+    stress::start(py)?;
     on_code_death(py, state::forget_code);
     hooks::count_cpu(!options.is_loader);
-    let callbacks = Callbacks {
-        on_allocation: wake_if_used,
-        on_growth: schedule::request_for_growth,
-        on_unlabelled: labels::request,
-    };
+    let callbacks =
+        Callbacks { on_allocation, on_growth: schedule::request_for_growth, on_unlabelled: labels::request };
     state::activate(Codes::new(options.libraries, options.included), layout.clone().ok(), callbacks);
     let sees_lines = layout.is_ok() && monitoring::start_monitoring(py)?;
     let host_limit = memory::limit();
@@ -129,8 +127,8 @@ fn start_threads() -> io::Result<()> {
     Ok(())
 }
 
-/// Called for each allocation.
-fn wake_if_used(ledger: &Ledger, device: Device) {
+fn on_allocation(ledger: &Ledger, device: Device) {
+    stress::request();
     if IS_ASLEEP.load(Ordering::Relaxed) && (device != Device::Cpu || ledger.level() >= WAKING_BYTES) {
         wake();
     }

@@ -5,9 +5,8 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyDict, PyTuple};
 
 use crate::cpython::frames::RawFrame;
-use crate::cpython::objects::without_collection;
 use crate::heap::suspects::{gradients, stores};
-use crate::heap::{labels, schedule};
+use crate::heap::{labels, schedule, stress};
 use crate::tracking::event_buffer::Event;
 use crate::tracking::state;
 use crate::tracking::switch::catching_panics;
@@ -106,7 +105,8 @@ fn on_line(code: &Bound<'_, PyAny>, _line: &Bound<'_, PyAny>) -> Option<Py<PyAny
     }
     schedule::take_if_wanted(code.py());
     labels::take_if_wanted(code.py());
-    keep_if(code.py(), is_wanted || is_watching)
+    stress::take_if_due(code.py());
+    keep_if(code.py(), is_wanted || is_watching || stress::is_on())
 }
 
 /// A line that stores a tensor often allocates nothing, and so has been muted.
@@ -118,7 +118,7 @@ fn watch_stores(py: Python<'_>) {
         });
         codes.into_iter().flatten().map(|code| code.code_object(py)).collect::<Vec<_>>().iter().for_each(arm);
     }
-    without_collection(py, || stores::note_line(py));
+    stores::note_line();
 }
 
 #[pyfunction]
@@ -162,7 +162,7 @@ impl RunBackward {
         state::note(Event::EnterBackward { retains_graph, is_traced: is_traced(args) == Some(true) });
         if is_usual && gradients::is_watching() {
             let (roots, inputs) = (args.get_item(0)?, args.get_item(4)?);
-            catching_panics(|| without_collection(args.py(), || gradients::note_backward(&roots, &inputs)));
+            catching_panics(|| gradients::note_backward(&roots, &inputs));
         }
         let outcome = self.0.call(args.py(), args, kwargs);
         state::note(Event::LeaveBackward);

@@ -14,6 +14,7 @@ use vramlens_protocol::place::{Site, SourceId};
 use vramlens_protocol::probe::Origin;
 
 use crate::cpython::frames::{CodeFacts, RawFrame};
+use crate::os::copy;
 
 pub struct Code {
     pub part: FrameRole,
@@ -95,6 +96,8 @@ pub struct Codes {
     next_id: u64,
     /// The addresses of libraries' code that the event queue has not been told of.
     pub new_libraries: Vec<usize>,
+    /// In a copy of the process, the files that may be the user's and have never been read.
+    pub unread: Vec<String>,
 }
 
 impl Codes {
@@ -206,6 +209,11 @@ impl Codes {
         }
         let known = self.files.get(&facts.filename);
         let old_table = known.map(|known| known.table.clone());
+        if copy::is_inside() {
+            let is_new = known.is_none() && !self.module_files.contains_key(&facts.filename);
+            self.unread.extend(is_new.then(|| facts.filename.clone()));
+            return old_table;
+        }
         // A script can be a pipe, which must not be read twice.
         let Some(Ok(modified)) = fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| file.modified())
         else {

@@ -5,6 +5,7 @@
 //! whenever it does something new, each is taken in at once, so that a heap snapshot finds the frames that caused it.
 
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use spin::mutex::SpinMutex;
@@ -19,6 +20,7 @@ use crate::allocators::forms;
 use crate::cpython::fingerprint::{OwnThread, Receivers, Trail};
 use crate::cpython::frames::RawFrame;
 use crate::cpython::layout::Layout;
+use crate::os::copy;
 use crate::os::fork::{Forked, PerProcess};
 
 /// This many entries with nothing new in them make a steady state.
@@ -90,6 +92,22 @@ pub fn open(layout: Option<Layout>) {
 /// Its lock may be taken under the probe's, and nothing is waited for under it.
 pub fn with<T>(work: impl FnOnce(&mut EventQueue) -> T) -> Option<T> {
     switch::is_active().then(|| QUEUE.lock().as_mut().map(work))?
+}
+
+/// See `state::frozen`. A free is noted before it is done, so one that is not in the queue cannot happen meanwhile.
+pub(super) fn frozen<T>(mut blocks: Vec<Range<usize>>, fork: impl FnOnce(&[Range<usize>]) -> T) -> T {
+    let mut queue = QUEUE.lock();
+    for entry in queue.iter().flat_map(|queue| &queue.buffer.entries) {
+        if let Event::Memory { address, .. } = entry.event {
+            blocks.retain(|block| block.start != address);
+        }
+    }
+    let outcome = fork(&blocks);
+    // A copy has no threads to wake, and no files to read.
+    if copy::is_inside() {
+        std::mem::forget(queue.take());
+    }
+    outcome
 }
 
 /// Returns whether the entry may wait. It is inlined, so that each kind of event gets only its own part.

@@ -3,6 +3,7 @@
 //! Whoever holds it never waits for the GIL and runs no Python code: the allocator hook takes it with PyTorch's
 //! own lock held.
 
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -83,6 +84,15 @@ fn caught_up<T>(work: impl FnOnce(&mut Probe) -> T) -> Option<T> {
         probe.catch_up();
         work(probe)
     })
+}
+
+/// Runs `fork` while no other thread can note an event, so that a copy gets the ledger whole. `fork` is given those of
+/// the `blocks` that are certain to stay allocated.
+pub fn frozen<T>(
+    blocks: impl FnOnce(&Probe) -> Vec<Range<usize>>,
+    fork: impl FnOnce(&[Range<usize>]) -> T,
+) -> Option<T> {
+    with(|probe| event_queue::frozen(blocks(probe), fork))
 }
 
 /// Notes an event of the calling thread. For a line or jump, returns whether more of them are wanted.

@@ -1,6 +1,7 @@
 //! Takes in what the program's objects say of its blocks: which are parameters, gradients and state, and whose.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use vramlens_protocol::split::MemoryKind;
 
 use crate::form::Form;
@@ -10,7 +11,7 @@ use crate::names::ModuleName;
 
 const MAX_VARIABLES: usize = 4096;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Labels {
     /// Each comes after its parent.
     pub modules: Vec<FoundModule>,
@@ -19,6 +20,7 @@ pub struct Labels {
     pub variables: Vec<(String, usize, Form)>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct FoundModule {
     pub address: usize,
     /// An index, as is a tensor's module.
@@ -27,6 +29,7 @@ pub struct FoundModule {
     pub class: String,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct FoundTensor {
     /// Of its block.
     pub address: usize,

@@ -5,11 +5,13 @@ use vramlens_protocol::heap::{Growth, GrowthId, Holder};
 use vramlens_protocol::place::Site;
 
 use super::{Found, Search};
-use crate::autograd::nodes::id_of;
+use crate::autograd::nodes::sequence_of;
 use crate::cpython::objects::for_each_referent;
 use crate::heap::classes::Class;
 use crate::heap::names::spell;
-use crate::heap::suspects::{gradients, stores};
+use crate::heap::suspects::counter::Counter;
+use crate::heap::suspects::gradients::KeptGraph;
+use crate::heap::suspects::stores::Growing;
 use crate::heap::walk::NodeId;
 use crate::tracking::state;
 
@@ -54,7 +56,7 @@ impl Search<'_, '_, '_> {
         let mut numbers: Vec<_> = numbers.chain(root.numbers.iter().cloned()).collect();
         state::with(|probe| numbers.retain(|(name, _)| probe.ledger.may_be_a_bound(name)));
         numbers.truncate(MAX_NUMBERS);
-        let stored_at = self.watch(&chain, &growth);
+        let stored_at = self.watch(nodes[0], &growth);
         Some(Holder {
             retainer: spelling.retainer,
             aliases,
@@ -74,24 +76,29 @@ impl Search<'_, '_, '_> {
     }
 
     /// Has the growth watched until the next snapshot. Returns the statements that were seen to store into it so far.
-    fn watch(&self, chain: &[NodeId], growth: &[Growth]) -> Vec<Site> {
-        let (&holder, class) = (&chain[chain.len() - 1], self.heap.nodes[chain[chain.len() - 1]].class);
+    fn watch(&mut self, holder: NodeId, growth: &[Growth]) -> Vec<Site> {
         let with_graphs: Vec<_> = growth.iter().filter(|growth| growth.per_iteration.graph > 0).collect();
         let tensors = if with_graphs.is_empty() { Vec::new() } else { self.tensors(&[holder]) };
-        let nodes = tensors.iter().filter_map(|&tensor| id_of(self.graphs.facts(tensor).grad_fn.as_ref()?));
-        if let Some(oldest) = nodes.min_by_key(|node| node.sequence) {
-            for growth in with_graphs {
-                gradients::watch(oldest, GrowthId { first_block: growth.first_block, in_loop: growth.in_loop.site });
-            }
+        let age = |&tensor: &NodeId| Some((sequence_of(self.graphs.facts(tensor).grad_fn.as_ref()?)?, tensor));
+        if let Some((_, oldest)) = tensors.iter().filter_map(age).min()
+            && let Some((node, layout)) = self.graphs.tensors.node(&self.heap.nodes[oldest].object)
+        {
+            let id = |growth: &Growth| GrowthId { first_block: growth.first_block, in_loop: growth.in_loop.site };
+            self.suspects.graphs.extend(with_graphs.into_iter().map(|it| KeptGraph { node, layout, growth: id(it) }));
         }
         // What was built once, as a model's layers are, has stopped growing by now.
-        if growth.iter().all(|growth| growth.later_iterations >= growth.plateau_iterations()) {
+        let has_stopped = growth.iter().all(|growth| growth.later_iterations >= growth.plateau_iterations());
+        if has_stopped || state::with(|probe| probe.ledger.status.sees_lines) != Some(true) {
             return Vec::new();
         }
+        let holder = &self.heap.nodes[holder];
+        let Some(counter) = Counter::of(&holder.object, holder.class, &self.heap.classes, self.graphs.tensors) else {
+            return Vec::new();
+        };
         let loops = growth.iter().flat_map(|it| it.in_loop.callers.iter().chain([&it.in_loop.site])).copied().collect();
-        let addresses = chain.iter().map(|&node| self.heap.nodes[node].object.as_ptr().addr()).collect();
-        let can_be_seen = matches!(class, Class::Dict | Class::List | Class::Group | Class::Tensor)
-            && state::with(|probe| probe.ledger.status.sees_lines) == Some(true);
-        if can_be_seen { stores::stored_at(addresses, loops, class.is_tensor()) } else { Vec::new() }
+        let growing = Growing { counter, loops };
+        let stored_at = growing.stored_at();
+        self.suspects.holders.push(growing);
+        stored_at
     }
 }

@@ -16,6 +16,7 @@ use self::remainder::remainder;
 use super::autograd_graphs::Graphs;
 use super::classes::Class;
 use super::names::spell;
+use super::suspects::Suspects;
 use super::tensor_subgraph::TensorSubgraph;
 use super::walk::{Heap, NodeId, Root};
 use crate::tracking::state;
@@ -32,6 +33,7 @@ pub struct Search<'a, 'b, 'py> {
     pub subgraph: &'a TensorSubgraph,
     pub graphs: &'a mut Graphs<'b, 'py>,
     pub unfinished: FxHashSet<NodeId>,
+    pub suspects: &'a mut Suspects,
 }
 
 /// The nodes that make up one holder, the first for its name.

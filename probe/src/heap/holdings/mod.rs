@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use pyo3::types::PyDictMethods;
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 use vramlens_ledger::Reached;
 use vramlens_protocol::heap::{Edge, Failure, Holding, RetainerPath, Role};
 use vramlens_protocol::peaks::Phase;
@@ -48,9 +49,10 @@ impl Owner<'_> {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Partition {
     pub holdings: Vec<Holding>,
-    pub roles: BTreeMap<(Device, Role), u64>,
+    pub roles: Vec<((Device, Role), u64)>,
 }
 
 /// `left_out` are the blocks that may have owners which the walk has not come to.
@@ -131,7 +133,7 @@ pub fn divide<'py>(
             tensor.and_then(|&tensor| graphs.tensors.form(&heap.nodes[tensor].object)).unzip();
         holdings.push(holding);
     }
-    Some(Partition { holdings, roles })
+    Some(Partition { holdings, roles: roles.into_iter().collect() })
 }
 
 /// In the order of their claims to a block.

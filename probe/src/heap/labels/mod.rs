@@ -6,15 +6,14 @@ mod variables;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use pyo3::panic::PanicException;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use super::time_budget::{LABEL_BUDGET, note_pause, time_worked};
+use super::look::{Look, look};
+use super::time_budget::{COPY_BUDGET, LABEL_BUDGET, LOSS_BUDGET};
 use crate::autograd::tensors::Tensors;
-use crate::cpython::objects::{call_at_safe_point, without_collection};
+use crate::cpython::objects::call_at_safe_point;
 use crate::tracking::state;
-use crate::tracking::switch::catching_panics;
 
 static IS_WANTED: AtomicBool = AtomicBool::new(false);
 static IS_PENDING: AtomicBool = AtomicBool::new(false);
@@ -51,8 +50,10 @@ pub fn take_if_wanted(py: Python<'_>) {
 
 pub fn take_if_time(py: Python<'_>) {
     IS_WANTED.store(false, Ordering::Relaxed);
-    if LABEL_BUDGET.is_left() {
-        LABEL_BUDGET.spend(take(py, None));
+    if LABEL_BUDGET.is_left() && COPY_BUDGET.is_left() {
+        let [working, copying] = take(py, None);
+        LABEL_BUDGET.spend(working);
+        COPY_BUDGET.spend(copying);
     }
 }
 
@@ -63,18 +64,13 @@ pub fn take_if_lacking(py: Python<'_>, namespace: Option<&Bound<'_, PyDict>>) {
     }
 }
 
-/// Returns the microseconds that it took.
-fn take<'py>(py: Python<'py>, namespace: Option<&Bound<'py, PyDict>>) -> u64 {
-    // PyO3 makes this class when it first meets an error, and lets go of the GIL to do so.
-    py.get_type::<PanicException>();
-    let start = time_worked();
-    let find = || {
-        let tensors = Tensors::new(py).ok()?;
-        let labels = models::label(&tensors, variables::search(py, namespace).ok()?);
-        state::with(|probe| probe.ledger.add_labels(labels))
-    };
-    without_collection(py, || catching_panics(find));
-    let spent = time_worked() - start;
-    note_pause(spent);
-    spent
+/// Returns the microseconds of working and of copying.
+fn take<'py>(py: Python<'py>, namespace: Option<&Bound<'py, PyDict>>) -> [u64; 2] {
+    if !LOSS_BUDGET.is_left() {
+        return [0; 2];
+    }
+    let Look { outcome, working, copying } =
+        look(py, |copy| Some(models::label(&Tensors::new(copy).ok()?, variables::search(copy, namespace).ok()?)));
+    outcome.ok().flatten().map(|labels| state::with(|probe| probe.ledger.add_labels(labels)));
+    [working, copying]
 }

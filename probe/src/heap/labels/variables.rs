@@ -7,6 +7,7 @@ use pyo3::types::{PyDict, PyList, PyTuple};
 use rustc_hash::FxHashSet;
 use vramlens_ledger::phases::FrameRole;
 
+use crate::cpython::gil::InCopy;
 use crate::cpython::members::{named_items, text, type_attribute};
 use crate::cpython::objects::{Object, imported, instance_dict};
 use crate::heap::classes::{Class, Classes};
@@ -37,9 +38,9 @@ pub fn class_name(object: &Object<'_>) -> String {
     type_attribute(&object.get_type(), "__name__").ok().as_ref().and_then(text).unwrap_or_default()
 }
 
-pub fn search<'py>(py: Python<'py>, namespace: Option<&Bound<'py, PyDict>>) -> PyResult<Found<'py>> {
-    let (mut classes, mut seen, mut found) = (Classes::new(py), FxHashSet::default(), Found::default());
-    for (tier, roots) in roots(py, namespace)?.into_iter().enumerate() {
+pub fn search<'py>(copy: InCopy<'py>, namespace: Option<&Bound<'py, PyDict>>) -> PyResult<Found<'py>> {
+    let (mut classes, mut seen, mut found) = (Classes::new(copy), FxHashSet::default(), Found::default());
+    for (tier, roots) in roots(copy.py(), namespace)?.into_iter().enumerate() {
         let mut queue: VecDeque<_> = roots.into_iter().map(|(name, object)| (name, object, 0)).collect();
         while let Some((name, object, depth)) = queue.pop_front() {
             if !seen.insert(object.as_ptr().addr()) {

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 use vramlens_protocol::heap::GrowthId;
 
-use crate::autograd::nodes::{NodeId, id_of, next_nodes};
-use crate::autograd::tensors::Tensors;
+use crate::autograd::graph_layout::{GraphLayout, NodeId};
 use crate::cpython::objects::Object;
 use crate::heap::time_budget::{SUSPECT_BUDGET, time_worked};
 use crate::os::fork::{Forked, PerProcess};
@@ -21,16 +21,21 @@ const MAX_WATCHED: usize = 64;
 const MAX_PASSES: u32 = 64;
 const MAX_NODES: usize = 100_000;
 
-#[derive(Clone)]
-struct Watched {
+#[derive(Serialize, Deserialize)]
+pub struct KeptGraph {
     /// That of the oldest tensor in the holder.
-    node: NodeId,
-    growth: GrowthId,
+    pub node: NodeId,
+    pub layout: GraphLayout,
+    pub growth: GrowthId,
+}
+
+struct Watched {
+    graph: KeptGraph,
     passes: u32,
 }
 
 static IS_WATCHING: AtomicBool = AtomicBool::new(false);
-/// Nothing is waited for under it.
+/// Only the kernel is waited for under it.
 static WATCHED: PerProcess<Mutex<Vec<Watched>>> = PerProcess::new(Mutex::new(Vec::new()));
 
 pub(super) fn after_fork(forked: &Forked) {
@@ -42,10 +47,10 @@ pub fn is_watching() -> bool {
     IS_WATCHING.load(Ordering::Relaxed)
 }
 
-pub fn watch(node: NodeId, growth: GrowthId) {
+pub(super) fn watch(graph: KeptGraph) {
     let mut watched = lock(&WATCHED);
-    watched.retain(|known| known.growth != growth);
-    watched.insert(0, Watched { node, growth, passes: 0 });
+    watched.retain(|known| known.graph.growth != graph.growth);
+    watched.insert(0, Watched { graph, passes: 0 });
     watched.truncate(MAX_WATCHED);
     IS_WATCHING.store(true, Ordering::Relaxed);
 }
@@ -55,52 +60,48 @@ pub fn note_backward(roots: &Object<'_>, inputs: &Object<'_>) {
     if !SUSPECT_BUDGET.is_left() {
         return;
     }
-    let (start, wanted) = (time_worked(), lock(&WATCHED).iter().map(|watched| watched.node).collect::<Vec<_>>());
-    let reached = reached(roots, inputs, &wanted).unwrap_or_default();
+    let (start, mut watched) = (time_worked(), lock(&WATCHED));
+    let reached = reached(roots, inputs, &watched).unwrap_or_default();
     SUSPECT_BUDGET.spend(time_worked() - start);
-    let mut watched = lock(&WATCHED);
-    let consumed: Vec<_> = watched.extract_if(.., |watched| reached.contains(&watched.node)).collect();
+    let consumed: Vec<_> = watched.extract_if(.., |watched| reached.contains(&watched.graph.node)).collect();
     watched.iter_mut().for_each(|watched| watched.passes += 1);
     watched.retain(|watched| watched.passes < MAX_PASSES);
     IS_WATCHING.store(!watched.is_empty(), Ordering::Relaxed);
     drop(watched);
-    state::with(|probe| consumed.iter().for_each(|watched| probe.ledger.note_consumed(watched.growth)));
+    state::with(|probe| consumed.iter().for_each(|watched| probe.ledger.note_consumed(watched.graph.growth)));
 }
 
-/// Those of the `wanted` nodes that the engine will run.
-fn reached(roots: &Object<'_>, inputs: &Object<'_>, wanted: &[NodeId]) -> Option<Vec<NodeId>> {
-    let tensors = Tensors::new(roots.py()).ok()?;
+/// Those of the watched nodes that the engine will run.
+fn reached(roots: &Object<'_>, inputs: &Object<'_>, watched: &[Watched]) -> Option<Vec<NodeId>> {
+    let (layout, wanted) = (watched.first()?.graph.layout, || watched.iter().map(|watched| watched.graph.node));
+    let nodes_of = |tensors: &Bound<PyTuple>| -> Vec<_> {
+        tensors.iter_borrowed().filter_map(|tensor| layout.node_of(tensor.as_ptr().addr())).collect()
+    };
     let (roots, inputs) = (roots.cast::<PyTuple>().ok()?, inputs.cast::<PyTuple>().ok()?);
-    let oldest = wanted.iter().map(|node| node.sequence).min()?;
-    let mut found = Vec::new();
+    let (oldest, mut found) = (wanted().map(|node| node.sequence).min()?, Vec::new());
     // A node's inputs are older than it.
-    visit(roots.iter().filter_map(|root| tensors.facts(&root).grad_fn).collect(), |node| {
-        let id = id_of(node);
-        found.extend(id.filter(|id| wanted.contains(id)).map(|id| (id, node.clone())));
-        id.is_none_or(|id| id.sequence >= oldest)
+    visit(layout, nodes_of(roots), |node| {
+        found.extend(wanted().find(|wanted| *wanted == node));
+        node.sequence >= oldest
     });
-    let of_inputs: Vec<_> = inputs.iter().filter_map(|input| tensors.facts(&input).grad_fn).collect();
-    let leads_to_input = |node: &Object<'_>| {
+    let of_inputs: FxHashSet<_> = nodes_of(inputs).into_iter().collect();
+    let leads_to_input = |from: &NodeId| {
         let mut does = false;
-        visit(next_nodes(node), |next| {
-            let variable = id_of(next).is_none().then(|| next.getattr("variable").ok()).flatten();
-            does |=
-                of_inputs.iter().any(|it| it.is(next)) || variable.is_some_and(|it| inputs.iter().any(|of| of.is(&it)));
+        visit(layout, vec![from.address], |node| {
+            does |= node != *from && of_inputs.contains(&node.address);
             !does
         });
         does
     };
-    Some(found.into_iter().filter(|(_, node)| inputs.is_empty() || leads_to_input(node)).map(|(id, _)| id).collect())
+    found.retain(|node| inputs.is_empty() || leads_to_input(node));
+    Some(found)
 }
 
 /// Goes on from each node for which `enters` is true.
-fn visit<'py>(mut pending: Vec<Object<'py>>, mut enters: impl FnMut(&Object<'py>) -> bool) {
-    // The objects are kept so that their addresses stay their own.
-    let (mut addresses, mut visited) = (FxHashSet::default(), Vec::new());
-    while let Some(node) = pending.pop().filter(|_| visited.len() < MAX_NODES) {
-        if addresses.insert(node.as_ptr().addr()) {
-            pending.extend(if enters(&node) { next_nodes(&node) } else { Vec::new() });
-            visited.push(node);
-        }
+fn visit(layout: GraphLayout, mut pending: Vec<usize>, mut enters: impl FnMut(NodeId) -> bool) {
+    let mut visited = FxHashSet::default();
+    while let Some(address) = pending.pop().filter(|_| visited.len() < MAX_NODES) {
+        let node = visited.insert(address).then(|| layout.read(address)).flatten();
+        pending.extend(node.filter(|(node, _)| enters(*node)).into_iter().flat_map(|(_, next)| next));
     }
 }
