@@ -64,6 +64,16 @@ def test_a_run_fixes_what_it_measured_and_is_not_told_to_ignore(tmp_path):
     assert "Applied 1 fix to train.ipynb." in report["notes"]
 
 
+def test_source_that_is_too_hard_to_follow_costs_only_the_safe_grade(tmp_path):
+    aliases = "".join(f"    v{number + 1} = v{number}\n" for number in range(3000))
+    source = (
+        LEAK.partition("    total +=")[0]
+        + f"    v0 = model(torch.ones(64, 8)).sum()\n{aliases}    kept.append(v3000)\n"
+    )
+    (found,) = fix(script(tmp_path, source))["findings"]
+    assert (found["kind"], found["holder"], found["fixes"][0]["safety"]) == ("leak", "kept", "unsafe")
+
+
 def test_a_file_that_changed_during_the_run_is_left_alone(tmp_path):
     source = LEAK + "with open(__file__, 'a') as file:\n    file.write('# later')\n"
     path = script(tmp_path, source)

@@ -99,6 +99,7 @@ fn usage(verdict: &Verdict) -> Fact {
         _ if verdict.cause != KeptKind::Tensors => return None,
         Usage::Unread => "No statement that ran reads its tensors.".to_owned(),
         Usage::Partial => "It is read only in part, or while it still grows.".to_owned(),
+        Usage::Unknown => "The code is too complex to tell what reads it.".to_owned(),
         Usage::WorkingState => "Its loop reads all of it.".to_owned(),
         Usage::After(statement) => format!("Line {} used it after the loop.", statement.line()),
         Usage::Pending(statement) => format!("Line {}, which has not run yet, uses it.", statement.line()),

@@ -63,12 +63,17 @@ impl<'a> Program<'a> {
     }
 
     /// The calls of one of the user's functions or classes.
-    pub fn callers(&self, definition: Syntax<'a>) -> impl Iterator<Item = Syntax<'a>> {
-        self.calls(definition.name()).filter(move |call| self.callee(*call) == Some(definition))
+    pub fn callers(&self, definition: Syntax<'a>) -> impl Iterator<Item = Syntax<'a>> + use<'a> {
+        let find = || self.calls(definition.name()).filter(|call| self.callee(*call) == Some(definition)).collect();
+        each(self.memos.callers.get(definition, find))
     }
 
     /// Each parameter of `function` that `call` fills, with its argument.
     pub fn passed(&self, call: Syntax<'a>, function: Syntax<'a>) -> Vec<(Syntax<'a>, Syntax<'a>)> {
+        self.memos.passed.get((call, function), || Self::find_passed(call, function))
+    }
+
+    fn find_passed(call: Syntax<'a>, function: Syntax<'a>) -> Vec<(Syntax<'a>, Syntax<'a>)> {
         let mut parameters = function.parameters();
         parameters.retain(|parameter| !matches!(parameter.text(), "self" | "cls"));
         let is_plain = |parameter: &Syntax| parameter.parent().is_some_and(|around| !around.kind().is_splat_pattern());

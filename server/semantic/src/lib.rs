@@ -6,6 +6,7 @@
 
 pub mod binding;
 pub mod bounds;
+mod budget;
 mod constants;
 pub mod dataflow;
 mod definitions;

@@ -1,5 +1,7 @@
 //! What runs a statement again and again.
 
+use rustc_hash::FxHashSet;
+
 use crate::lightning;
 use crate::program::Program;
 use crate::syntax::Syntax;
@@ -16,6 +18,7 @@ impl<'a> Program<'a> {
     /// The loops around a node and around the calls of its function, innermost first.
     pub fn repetitions(&self, node: Syntax<'a>) -> Vec<Repetition<'a>> {
         let (mut found, mut ways, mut next) = (Vec::new(), vec![node], 0);
+        let mut seen = FxHashSet::from_iter([node]);
         while let Some(&through) = ways.get(next) {
             let around = through.ancestors().take_while(|around| !around.is_function());
             let loops = around.filter(|it| it.is_loop() && it.body().is_some_and(|body| body.contains(through)));
@@ -23,8 +26,7 @@ impl<'a> Program<'a> {
             let step = Some(function).filter(|function| lightning::epoch_end_of(*function).is_some());
             found.extend(loops.chain(step).map(|body| Repetition { body, through }));
             if function.is_function() {
-                let runs: Vec<_> = self.runs_of(function).into_iter().filter(|call| !ways.contains(call)).collect();
-                ways.extend(runs);
+                ways.extend(self.runs_of(function).into_iter().filter(|call| seen.insert(*call)));
             }
             next += 1;
         }

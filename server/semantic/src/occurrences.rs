@@ -1,7 +1,7 @@
 //! Joins the places that give a variable or attribute its value to those that read it.
 
 use crate::binding::Binding;
-use crate::program::{Occurrences, Program, each};
+use crate::program::{Identity, Occurrences, Program, each};
 use crate::syntax::{NodeKind, Syntax};
 use crate::values::RETURN_SELF;
 
@@ -10,13 +10,18 @@ fn class_of_self(attribute: Syntax<'_>) -> Option<Syntax<'_>> {
 }
 
 impl<'a> Program<'a> {
-    fn occurrences_of_name(&self, name: Syntax<'a>) -> Occurrences<'a> {
-        let is_attribute = name.kind() == NodeKind::Attribute;
-        if !is_attribute && name.kind() != NodeKind::Identifier {
-            return Occurrences::default();
+    /// Equal for the variables or attributes that have the same occurrences.
+    pub(crate) fn identity(&self, name: Syntax<'a>) -> Option<Identity<'a>> {
+        match name.kind() {
+            NodeKind::Attribute => Some((name.name(), true, class_of_self(name))),
+            NodeKind::Identifier => Some((name.name(), false, self.owner(name))),
+            _ => None,
         }
-        let home = if is_attribute { class_of_self(name) } else { self.owner(name) };
-        self.memos.occurrences_of_name.get((name.name(), is_attribute, home), || {
+    }
+
+    fn occurrences_of_name(&self, name: Syntax<'a>) -> Occurrences<'a> {
+        let Some(identity @ (_, is_attribute, home)) = self.identity(name) else { return Occurrences::default() };
+        self.memos.occurrences_of_name.get(identity, || {
             let all = if is_attribute { self.same_attribute(name, home) } else { self.same_variable(name, home) };
             let (at_home, elsewhere): (Vec<_>, Vec<_>) =
                 all.iter().partition(|it| Some(it.scope()).filter(|scope| scope.is_function()) == home);
@@ -41,9 +46,7 @@ impl<'a> Program<'a> {
     fn same_variable(&self, variable: Syntax<'a>, function: Option<Syntax<'a>>) -> Vec<Syntax<'a>> {
         let is_same = |other: &Syntax<'a>| other.is_variable() && self.owner(*other) == function;
         match function {
-            Some(function) => {
-                variable.module.mentions(variable.text()).filter(|it| function.contains(*it)).filter(is_same).collect()
-            }
+            Some(function) => function.mentions(variable.text()).filter(is_same).collect(),
             None => self.mentions(variable.text()).filter(is_same).collect(),
         }
     }
@@ -110,8 +113,7 @@ impl<'a> Program<'a> {
     pub fn reads(&self, name: Syntax<'a>, after: Syntax<'a>) -> Vec<Syntax<'a>> {
         let is_read = |node: &Syntax| Binding::of(*node).is_none_or(|it| it.by.kind() == NodeKind::AugmentedAssignment);
         if let Some(around) = Binding::of(name).and_then(Binding::confinement) {
-            let inside = name.module.mentions(name.text()).filter(|other| around.contains(*other));
-            return inside.filter(|it| it.is_variable()).filter(is_read).collect();
+            return around.mentions(name.text()).filter(|it| it.is_variable()).filter(is_read).collect();
         }
         let Occurrences { all, at_home: here, elsewhere, .. } = self.occurrences_of_name(name);
         let scope = after.scope();

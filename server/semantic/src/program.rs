@@ -10,6 +10,8 @@ use rustc_hash::FxHashMap;
 use vramlens_protocol::place::{Site, SourceId};
 
 use crate::binding::Binding;
+use crate::budget::{Budget, spend};
+use crate::scopes::Declared;
 use crate::syntax::{Module, Syntax};
 
 pub(crate) struct Memo<K, V>(RefCell<FxHashMap<K, V>>);
@@ -22,6 +24,7 @@ impl<K, V> Default for Memo<K, V> {
 
 impl<K: Eq + Hash, V: Clone> Memo<K, V> {
     pub fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
+        spend(1);
         let known = self.0.borrow().get(&key).cloned();
         known.unwrap_or_else(|| {
             let value = compute();
@@ -33,7 +36,7 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
 
 /// Iterates over a remembered list without copying it.
 pub(crate) fn each<T: Copy>(list: Rc<[T]>) -> impl DoubleEndedIterator<Item = T> {
-    (0..list.len()).map(move |index| list[index])
+    (0..list.len()).inspect(|_| spend(1)).map(move |index| list[index])
 }
 
 /// The occurrences of one variable or attribute, each list in order.
@@ -46,6 +49,9 @@ pub(crate) struct Occurrences<'a> {
     pub elsewhere: Rc<[Syntax<'a>]>,
 }
 
+/// A name, whether that is an attribute's, and the function or class that it belongs to.
+pub(crate) type Identity<'a> = (&'a str, bool, Option<Syntax<'a>>);
+
 type InHierarchy<'a> = (Syntax<'a>, Vec<Syntax<'a>>);
 
 #[derive(Default)]
@@ -54,14 +60,26 @@ pub(crate) struct Memos<'a> {
     pub definitions: Memo<&'a str, Rc<[Syntax<'a>]>>,
     /// Each with the lineage of its class, if it is one of `self`'s.
     pub attributes: Memo<&'a str, Rc<[InHierarchy<'a>]>>,
-    /// By name, whether that is an attribute's, and the function or class that it belongs to.
-    pub occurrences_of_name: Memo<(&'a str, bool, Option<Syntax<'a>>), Occurrences<'a>>,
+    pub occurrences_of_name: Memo<Identity<'a>, Occurrences<'a>>,
     pub binding: Memo<Syntax<'a>, Option<Binding<'a>>>,
     pub callee: Memo<Syntax<'a>, Option<Syntax<'a>>>,
     pub class_hierarchy: Memo<Syntax<'a>, Rc<[Syntax<'a>]>>,
+    pub declared: Memo<(&'a str, Syntax<'a>), Declared>,
     pub home: Memo<Syntax<'a>, Option<Syntax<'a>>>,
     /// By name, and the scope or module that it belongs to.
     pub same: Memo<(&'a str, Syntax<'a>), Rc<[Syntax<'a>]>>,
+    /// By the first mention of their variable.
+    pub assignments: Memo<Syntax<'a>, Rc<[Syntax<'a>]>>,
+    pub callers: Memo<Syntax<'a>, Rc<[Syntax<'a>]>>,
+    pub passed: Memo<(Syntax<'a>, Syntax<'a>), Vec<(Syntax<'a>, Syntax<'a>)>>,
+    pub arguments_for: Memo<Syntax<'a>, Rc<[Syntax<'a>]>>,
+    pub model_run_by: Memo<Syntax<'a>, Option<Syntax<'a>>>,
+    pub has_models_methods: Memo<Identity<'a>, bool>,
+    /// By whether the value's graph is of no concern.
+    pub source: Memo<(Syntax<'a>, bool), Option<Syntax<'a>>>,
+    pub qualified: Memo<Syntax<'a>, Option<String>>,
+    pub takes_gradient: Memo<Syntax<'a>, bool>,
+    pub is_imported: Memo<SourceId, bool>,
     pub runs: Memo<Syntax<'a>, Vec<Syntax<'a>>>,
 }
 
@@ -72,12 +90,24 @@ pub struct Program<'a> {
     pub modules: Vec<&'a Module>,
     order: FxHashMap<SourceId, usize>,
     pub(crate) memos: Memos<'a>,
+    budget: Budget,
 }
 
 impl<'a> Program<'a> {
     pub fn new(modules: Vec<&'a Module>) -> Self {
         let order = modules.iter().enumerate().map(|(position, module)| (module.id, position)).collect();
-        Program { modules, order, memos: Memos::default() }
+        Program { modules, order, memos: Memos::default(), budget: Budget::default() }
+    }
+
+    /// The answer to a question about the source, or `None` if that takes too many steps. Ask in this way whatever
+    /// does more than look at each node once.
+    pub fn bounded<T>(&self, question: impl FnOnce() -> T) -> Option<T> {
+        self.budget.ask(question)
+    }
+
+    /// Whether every question so far has been answered.
+    pub fn has_answered_all(&self) -> bool {
+        !self.budget.has_run_out()
     }
 
     pub fn module(&self, source: SourceId) -> Option<&'a Module> {

@@ -1,5 +1,7 @@
 //! Where source uses the tensors that a container holds, as opposed to its length or its other fields.
 
+use rustc_hash::FxHashSet;
+
 use crate::binding::Binding;
 use crate::program::Program;
 use crate::stores::{Path, Piece, assigned, targets};
@@ -36,15 +38,22 @@ struct Search<'a, 'p> {
     field: Option<Piece<'a>>,
     /// Whether the container is one tensor, which all have been joined into.
     is_tensor: bool,
-    seen: Vec<Syntax<'a>>,
+    seen: FxHashSet<Syntax<'a>>,
+    pending: Vec<Syntax<'a>>,
     found: Vec<Read<'a>>,
 }
 
 impl<'a> Program<'a> {
     /// What is done with the tensors in the containers that these expressions give.
     pub fn entry_reads(&self, containers: Vec<Syntax<'a>>, field: Option<Piece<'a>>, is_tensor: bool) -> Vec<Read<'a>> {
-        let mut search = Search { program: self, field, is_tensor, seen: Vec::new(), found: Vec::new() };
-        containers.into_iter().for_each(|container| search.follow(container));
+        let (seen, pending, found) = (FxHashSet::default(), containers.into_iter().rev().collect(), Vec::new());
+        let mut search = Search { program: self, field, is_tensor, seen, pending, found };
+        while let Some(node) = search.pending.pop() {
+            let waiting = search.pending.len();
+            search.visit(node);
+            // They are taken in the order of the code.
+            search.pending[waiting..].reverse();
+        }
         search.found
     }
 }
@@ -55,12 +64,16 @@ impl<'a> Search<'a, '_> {
     }
 
     fn follow(&mut self, node: Syntax<'a>) {
+        self.pending.extend(Some(node).filter(|node| !self.seen.contains(node)));
+    }
+
+    fn visit(&mut self, node: Syntax<'a>) {
         let is_written = assigned(node.statement()).any(|(left, _)| left.contains(node)) || Binding::of(node).is_some();
         let is_deleted = node.statement().kind() == NodeKind::DeleteStatement;
         let Some(parent) = node.parent().filter(|_| !is_written && !is_deleted && !self.seen.contains(&node)) else {
             return;
         };
-        self.seen.push(node);
+        self.seen.insert(node);
         if let Some(call) = node.passed_to() {
             return self.follow_argument(node, call);
         }

@@ -27,20 +27,25 @@ pub fn binds(name: Syntax) -> bool {
     Binding::of(name).is_some() || is_defined || is_captured || imported_as(name).is_some()
 }
 
-/// The scope whose variable this is; `None` for a global.
-pub(crate) fn home(name: Syntax<'_>) -> Option<Syntax<'_>> {
-    for scope in std::iter::successors(enclosing(name), |scope| enclosing(*scope)) {
-        let own = name.module.mentions(name.text()).filter(|it| scope.contains(*it) && is_of_variable(*it));
-        let own: Vec<_> = own.filter(|it| enclosing(*it) == Some(scope)).collect();
-        let is_declared = |kind| own.iter().any(|it| it.statement().kind() == kind);
-        if is_declared(NodeKind::GlobalStatement) {
-            return None;
-        }
-        if !is_declared(NodeKind::NonlocalStatement) && own.iter().any(|it| binds(*it) && !is_in_class_body(*it)) {
-            return Some(scope);
-        }
+/// What one function, lambda or comprehension makes of a name.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Declared {
+    Own,
+    Global,
+    /// It leaves that to the scopes around it.
+    Outside,
+}
+
+pub(crate) fn declared(name: &str, scope: Syntax) -> Declared {
+    let own: Vec<_> = scope.mentions(name).filter(|it| is_of_variable(*it) && enclosing(*it) == Some(scope)).collect();
+    let is_in = |kind| own.iter().any(|it| it.statement().kind() == kind);
+    if is_in(NodeKind::GlobalStatement) {
+        Declared::Global
+    } else if !is_in(NodeKind::NonlocalStatement) && own.iter().any(|it| binds(*it) && !is_in_class_body(*it)) {
+        Declared::Own
+    } else {
+        Declared::Outside
     }
-    None
 }
 
 /// False for attributes, keywords, methods and the paths in imports.

@@ -3,14 +3,11 @@
 use rustc_hash::FxHashMap;
 
 use crate::binding::Binding;
+use crate::budget::spend;
 use crate::program::Program;
 use crate::pytorch::operations::{self, Gives};
 use crate::syntax::{Field, NodeKind, Syntax};
 use crate::values::{RETURN_SELF, is_no_tensor};
-
-/// Past these, a type is unknown.
-const MAX_STEPS: u32 = 20_000;
-const DEEPEST: u32 = 100;
 
 #[derive(Clone, PartialEq)]
 pub enum Type {
@@ -36,6 +33,17 @@ pub enum Type {
 impl Type {
     pub fn is_tensor(&self) -> bool {
         matches!(self, Type::Tensor | Type::Scalar)
+    }
+
+    /// A copy that is paid for, as a tuple that goes into itself in a loop grows by a power.
+    fn counted_copy(&self) -> Type {
+        spend(size_of::<Type>());
+        match self {
+            Type::Tuple(items) => Type::Tuple(items.iter().map(Type::counted_copy).collect()),
+            Type::List(item) => Type::List(Box::new(item.counted_copy())),
+            Type::Module { gives, is_torch } => Type::module(gives.counted_copy(), *is_torch),
+            _ => self.clone(),
+        }
     }
 
     fn module(gives: Type, is_torch: bool) -> Type {
@@ -98,13 +106,14 @@ pub struct Inference<'a, 'p> {
     program: &'p Program<'a>,
     /// For the targets that are being worked out: what each is taken to be, and whether that was relied on.
     assumed: FxHashMap<Syntax<'a>, (Type, bool)>,
-    steps: u32,
-    depth: u32,
+    /// The targets that have been worked out under those assumptions.
+    known: FxHashMap<Syntax<'a>, Type>,
+    in_order: Vec<Syntax<'a>>,
 }
 
 impl<'a, 'p> Inference<'a, 'p> {
     pub fn of(program: &'p Program<'a>) -> Self {
-        Inference { program, assumed: FxHashMap::default(), steps: 0, depth: 0 }
+        Inference { program, assumed: FxHashMap::default(), known: FxHashMap::default(), in_order: Vec::new() }
     }
 
     pub fn value_or_target(&mut self, node: Syntax<'a>) -> Type {
@@ -112,13 +121,7 @@ impl<'a, 'p> Inference<'a, 'p> {
     }
 
     pub fn value(&mut self, node: Syntax<'a>) -> Type {
-        if self.steps > MAX_STEPS || self.depth > DEEPEST {
-            return Type::Unknown;
-        }
-        (self.steps, self.depth) = (self.steps + 1, self.depth + 1);
-        let found = self.infer(node).unwrap_or(Type::Unknown);
-        self.depth -= 1;
-        found
+        self.infer(node).unwrap_or(Type::Unknown)
     }
 
     fn any_of(&mut self, nodes: impl IntoIterator<Item = Syntax<'a>>) -> Type {
@@ -190,15 +193,26 @@ impl<'a, 'p> Inference<'a, 'p> {
     fn target(&mut self, target: Syntax<'a>) -> Type {
         if let Some((assumed, is_relied_on)) = self.assumed.get_mut(&target) {
             *is_relied_on = true;
-            return assumed.clone();
+            return assumed.counted_copy();
         }
-        let mut assumed = Type::Never;
+        if !self.known.contains_key(&target) {
+            let found = self.settled(target);
+            self.known.insert(target, found);
+            self.in_order.push(target);
+        }
+        self.known[&target].counted_copy()
+    }
+
+    fn settled(&mut self, target: Syntax<'a>) -> Type {
+        let (mut assumed, earlier) = (Type::Never, self.in_order.len());
         for _ in 0..4 {
             self.assumed.insert(target, (assumed.clone(), false));
             let found = self.assigned(target).unwrap_or(Type::Unknown);
             if !self.assumed.remove(&target).is_some_and(|(_, is_relied_on)| is_relied_on) || found == assumed {
                 return found;
             }
+            // What was worked out since may rest on the wrong assumption.
+            self.in_order.drain(earlier..).for_each(|it| drop(self.known.remove(&it)));
             assumed = found;
         }
         Type::Other
@@ -338,7 +352,8 @@ impl<'a> Program<'a> {
     /// unless the code can give something else.
     pub fn is_shown_to_be(&self, value: Syntax<'a>, form: Form, was_measured: bool) -> bool {
         let is_tensor = |it: &Type| it.is_tensor() || was_measured && *it == Type::Unknown;
-        match (Inference::of(self).value_or_target(value), form) {
+        let Some(found) = self.bounded(|| Inference::of(self).value_or_target(value)) else { return false };
+        match (found, form) {
             (Type::Unknown, _) => was_measured,
             (Type::Tensor, Form::Scalar) => was_measured,
             (Type::Scalar | Type::Tensor, Form::Tensor | Form::Scalar) => true,

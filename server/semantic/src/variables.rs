@@ -7,8 +7,8 @@ use vramlens_protocol::probe::Origin;
 
 use crate::binding::Binding;
 use crate::imports::{imported_as, imported_names};
-use crate::program::Program;
-use crate::scopes::{binds, enclosing, home, is_in_class_body, is_of_variable};
+use crate::program::{Program, each};
+use crate::scopes::{Declared, binds, declared, enclosing, is_in_class_body, is_of_variable};
 use crate::syntax::{Field, Module, NodeKind, Syntax};
 
 /// Decorators that pass arguments and results through.
@@ -20,8 +20,15 @@ impl<'a> Program<'a> {
         self.modules.iter().copied().filter(move |other| other.id == module.id || other.is_cell() && module.is_cell())
     }
 
+    /// The scope whose variable this is; `None` for a global.
     fn home(&self, name: Syntax<'a>) -> Option<Syntax<'a>> {
-        self.memos.home.get(name, || home(name))
+        self.memos.home.get(name, || {
+            let scopes = std::iter::successors(enclosing(name), |scope| enclosing(*scope));
+            let mut all =
+                scopes.map(|it| (it, self.memos.declared.get((name.text(), it), || declared(name.text(), it))));
+            let (scope, declared) = all.find(|(_, declared)| *declared != Declared::Outside)?;
+            (declared == Declared::Own).then_some(scope)
+        })
     }
 
     /// The function whose variable this is, or that it is confined to a part of; `None` for a global.
@@ -33,25 +40,27 @@ impl<'a> Program<'a> {
     /// Whether a function has a variable of that name that is neither passed in nor global.
     pub fn is_local(&self, function: Syntax<'a>, name: &str) -> bool {
         let is_own = |mention: Syntax<'a>| {
-            function.contains(mention)
-                && Binding::of(mention).is_some_and(|it| it.by.kind() == NodeKind::Assignment)
+            Binding::of(mention).is_some_and(|it| it.by.kind() == NodeKind::Assignment)
                 && self.home(mention) == Some(function)
         };
-        function.is_function() && function.module.mentions(name).any(is_own)
+        function.is_function() && function.mentions(name).any(is_own)
     }
 
     /// Every mention of the same variable.
     pub(crate) fn same(&self, name: Syntax<'a>) -> Rc<[Syntax<'a>]> {
         let scope = self.home(name);
         self.memos.same.get((name.text(), scope.unwrap_or(name.module.root())), || {
-            let mentions = self.sharing_globals(name.module).flat_map(|module| module.mentions(name.text()));
-            let near = mentions.filter(|it| scope.is_none_or(|scope| scope.contains(*it)) && is_of_variable(*it));
-            near.filter(|it| self.home(*it) == scope).collect()
+            let regions =
+                scope.map_or_else(|| self.sharing_globals(name.module).map(Module::root).collect(), |it| vec![it]);
+            let mentions = regions.into_iter().flat_map(|region| region.mentions(name.text()));
+            mentions.filter(|it| is_of_variable(*it) && self.home(*it) == scope).collect()
         })
     }
 
     pub(crate) fn assignments(&self, name: Syntax<'a>) -> Vec<Syntax<'a>> {
-        self.same(name).iter().copied().filter(|it| binds(*it)).collect()
+        let all = self.same(name);
+        let find = || all.iter().copied().filter(|it| binds(*it)).collect();
+        all.first().into_iter().flat_map(|first| each(self.memos.assignments.get(*first, find))).collect()
     }
 
     /// The mentions that read a variable, which the target of `+=` does too.
@@ -80,7 +89,8 @@ impl<'a> Program<'a> {
         if let Some(&last) = all.iter().rfind(has_run).filter(|_| !is_deferred) {
             let repeated = read.ancestors().filter(|around| around.is_loop() && !around.contains(last)).last();
             all.retain(|other| {
-                let is_between = !other.precedes(last) && other.precedes(read);
+                let is_pending = || Binding::of(*other).and_then(Binding::value).is_some_and(|it| it.contains(read));
+                let is_between = !other.precedes(last) && other.precedes(read) && !is_pending();
                 !is_here(other) || is_between || repeated.is_some_and(|around| around.contains(*other))
             });
         }
@@ -96,7 +106,8 @@ impl<'a> Program<'a> {
         };
         let imports_it =
             |other: &&Module| other.id != module.id && imported_names(&other.text).any(|it| Some(it) == stem);
-        let is_imported = || module.is_imported || stem == Some("__init__") || self.modules.iter().any(imports_it);
+        let find = || module.is_imported || stem == Some("__init__") || self.modules.iter().any(imports_it);
+        let is_imported = || self.memos.is_imported.get(module.id, find);
         !is_in_class_body(name) && (self.home(name).is_some() || !module.is_cell() && !is_imported())
     }
 
@@ -107,7 +118,11 @@ impl<'a> Program<'a> {
 
     /// The same for only what is imported.
     pub fn qualified(&self, expression: Syntax<'a>) -> Option<String> {
-        let imports = self.same(expression.base()).iter().find_map(|it| imported_as(*it));
+        self.memos.qualified.get(expression, || self.find_qualified(expression))
+    }
+
+    fn find_qualified(&self, expression: Syntax<'a>) -> Option<String> {
+        let imports = self.assignments(expression.base()).into_iter().find_map(imported_as);
         match imports {
             // Of the imports in a `try` and its `except`, the first is the likelier.
             Some(imported) => {

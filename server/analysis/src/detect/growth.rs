@@ -146,7 +146,10 @@ fn finding<'a>(observed: &Observations<'a>, mut verdicts: Vec<Verdict<'a>>) -> O
 
 fn explain<'a>(observed: &Observations<'a>, verdict: &Verdict<'a>) -> Option<(&'static Rule, Explanation)> {
     RULES.iter().filter(|rule| Some(rule.kind) == verdict.reason.kind()).find_map(|rule| match rule.detect {
-        Detect::Growth(explain) => Some((rule, explain(observed, verdict)?)),
+        Detect::Growth(explain) => {
+            let explanation = observed.program.bounded(|| explain(observed, verdict));
+            Some((rule, explanation.unwrap_or_else(|| Some(verdict.explain_without_source(observed)))?))
+        }
         _ => None,
     })
 }

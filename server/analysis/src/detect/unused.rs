@@ -70,7 +70,9 @@ fn of_snapshot<'a>(observed: &Observations<'a>, snapshot: &'a HeapSnapshot) -> V
     let mut groups = BTreeMap::<_, (Found, Vec<&Holding>)>::new();
     for candidate in holdings.filter_map(|holding| Candidate::new(observed, snapshot, holding)) {
         let recognised = RULES.iter().enumerate().find_map(|(rank, rule)| match rule.detect {
-            Detect::Unused(recognise, explain) => Some((rank, explain, recognise(&candidate)?)),
+            Detect::Unused(recognise, explain) => {
+                Some((rank, explain, observed.program.bounded(|| recognise(&candidate))??))
+            }
             _ => None,
         });
         let Some((rank, explain, Match { owner, keeper, statement, may_be_needed, companions })) = recognised else {
@@ -104,11 +106,13 @@ impl<'a> Found<'a> {
 
     pub fn finding(&self, observed: &Observations<'a>) -> Finding {
         let (unused, largest) = (&self.unused, self.unused.holdings[0]);
+        let explanation = observed.program.bounded(|| (self.explain)(observed, unused));
+        let explanation = explanation.unwrap_or_else(|| unused.explain_without_source());
         Finding {
             holder: Some(unused.holder()),
             bytes: Some(unused.bytes()),
             related: allocating_lines(&largest.allocated_at, unused.bytes()),
-            ..self.rule.finding(unused.statement.site(), largest.device, (self.explain)(observed, unused))
+            ..self.rule.finding(unused.statement.site(), largest.device, explanation)
         }
     }
 }

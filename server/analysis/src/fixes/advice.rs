@@ -55,3 +55,8 @@ pub fn fragmentation() -> Vec<Fix> {
         Fix::advice("Pad inputs to a few fixed sizes, or run the largest first, so that freed blocks fit again"),
     ]
 }
+
+/// For source that takes too many steps to follow.
+pub fn without_source() -> Fix {
+    Fix::advice("Let go of the tensors once they are used. The code is too complex for vramlens to work out an edit")
+}

@@ -22,7 +22,8 @@ pub fn gradient<'a>(observed: &Observations<'a>, sample: &HolderSample, blame: &
     {
         (Gradient::Unused, Basis::Observed)
     } else {
-        (expected(observed, blame), Basis::Inferred)
+        let inferred = observed.program.bounded(|| (expected(observed, blame), Basis::Inferred));
+        inferred.unwrap_or((Gradient::Unused, Basis::Observed))
     }
 }
 

@@ -65,7 +65,7 @@ fn judge_at<'a>(observed: &Observations<'a>, sample: &'a HolderSample, depth: Op
         trend: trend(&observed.evidence.growths, &blame),
         lifetime: lifetime(observed, sample, &blame, &growths),
         usage: if cause == KeptKind::Tensors { usage(observed, sample, &blame) } else { Usage::Unread },
-        is_recurrence: is_recurrence(observed, &blame),
+        is_recurrence: observed.program.bounded(|| is_recurrence(observed, &blame)) == Some(true),
         on_host: match observed.is_tracked(growth.device) {
             true => (growth.device == Device::Cpu && moves_to_host(&blame)).then_some(Basis::Inferred),
             false => Some(Basis::Observed),

@@ -60,7 +60,7 @@ pub fn limit<'a>(observed: &Observations<'a>, blame: &Blame<'a>) -> Option<Growt
         };
         return Some(GrowthLimit::own(setting, most, holder));
     }
-    in_source(observed, blame).or_else(|| {
+    observed.program.bounded(|| in_source(observed, blame)).flatten().or_else(|| {
         let is_kept_to = |(name, most): &&(String, u64)| {
             LIBRARY_LIMITS.contains(&name.as_str()) && holder.entries.is_some_and(|entries| entries <= *most)
         };

@@ -11,7 +11,7 @@ use super::reason::Reason;
 use super::trend::Trend;
 use super::verdict::Verdict;
 use crate::finding::{Explanation, Fix};
-use crate::fixes::short;
+use crate::fixes::{advice, short};
 use crate::observations::Observations;
 use crate::wording::amount;
 
@@ -66,6 +66,12 @@ impl Verdict<'_> {
     /// For the rules that differ only in how a graph comes to be kept.
     pub fn explain_graphs(&self, observed: &Observations, fixes: Vec<Fix>) -> Explanation {
         self.explain(observed, &format!("{} keeps the autograd graph of {}", self.subject(), self.each()), fixes)
+    }
+
+    /// For a rule that has run out of steps in the source.
+    pub fn explain_without_source(&self, observed: &Observations) -> Explanation {
+        let kept = if self.blame.holder.has_graph { "tensors and their autograd graphs" } else { "tensors" };
+        self.explain(observed, &format!("{} keeps {kept}", self.subject()), vec![advice::without_source()])
     }
 
     fn memory(&self) -> String {

@@ -85,7 +85,9 @@ pub fn lifetime<'a>(
         Lifetime::Renewed
     } else if was_last && !blame.holder.has_graph && !growth.in_loop.is_concurrent {
         Lifetime::Outlives(Basis::Observed)
-    } else if growth.later_outer_iterations == 0 && is_left_alone(observed, blame) {
+    } else if growth.later_outer_iterations == 0
+        && observed.program.bounded(|| is_left_alone(observed, blame)) == Some(true)
+    {
         Lifetime::Outlives(Basis::Inferred)
     } else {
         Lifetime::Unknown

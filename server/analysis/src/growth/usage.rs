@@ -23,9 +23,15 @@ pub enum Usage<'a> {
     Pending(Syntax<'a>),
     /// Lightning resets a metric that is logged as an object.
     LoggedMetric,
+    /// The source takes too long to follow.
+    Unknown,
 }
 
 pub fn usage<'a>(observed: &Observations<'a>, sample: &HolderSample, blame: &Blame<'a>) -> Usage<'a> {
+    observed.program.bounded(|| in_source(observed, sample, blame)).unwrap_or(Usage::Unknown)
+}
+
+fn in_source<'a>(observed: &Observations<'a>, sample: &HolderSample, blame: &Blame<'a>) -> Usage<'a> {
     let (holder, growth) = (blame.holder, blame.growth);
     if holder.involves(Edge::Metric) && is_logged(observed, blame) {
         return Usage::LoggedMetric;
@@ -56,7 +62,7 @@ pub fn usage<'a>(observed: &Observations<'a>, sample: &HolderSample, blame: &Bla
     };
     let rank = |usage: &Usage| match usage {
         Usage::Unread => 0,
-        Usage::Partial => 1,
+        Usage::Partial | Usage::Unknown => 1,
         Usage::Pending(_) => 2,
         Usage::After(_) => 3,
         Usage::WorkingState | Usage::LoggedMetric => 4,

@@ -2,6 +2,8 @@
 
 #[cfg(test)]
 mod fix_tests;
+#[cfg(test)]
+mod hard_tests;
 mod prefilter;
 #[cfg(test)]
 mod tests;
@@ -10,6 +12,7 @@ use vramlens_protocol::report::Severity;
 use vramlens_semantic::{Program, Syntax};
 
 use crate::finding::{Finding, Related};
+use crate::fixes::advice;
 use crate::ignore;
 use crate::prediction::context::StaticContext;
 use crate::prediction::hit::Hit;
@@ -45,7 +48,8 @@ impl<'a> Prediction<'a> {
     }
 
     pub fn finding(&self, program: &Program<'a>) -> Finding {
-        Finding { fixes: (self.hit.fixes)(program), ..self.without_fixes() }
+        let fixes = program.bounded(|| (self.hit.fixes)(program)).unwrap_or_else(|| vec![advice::without_source()]);
+        Finding { fixes, ..self.without_fixes() }
     }
 }
 

@@ -40,11 +40,12 @@ pub struct KeptGraph<'a> {
 }
 
 pub fn find<'a>(program: &Program<'a>, statements: &[Syntax<'a>], stores: &[Store<'a>]) -> Vec<KeptGraph<'a>> {
-    let fed_back = statements.iter().filter_map(|statement| fed_back(program, *statement));
-    let direct = stores.iter().cloned().chain(fed_back).filter_map(|store| growth(program, store, None));
+    let fed_back = statements.iter().filter_map(|statement| program.bounded(|| fed_back(program, *statement))?);
+    let direct =
+        stores.iter().cloned().chain(fed_back).filter_map(|store| program.bounded(|| growth(program, store, None))?);
     let calls =
         statements.iter().flat_map(|statement| statement.own_parts()).filter(|part| part.kind() == NodeKind::Call);
-    direct.chain(calls.filter_map(|call| metered(program, call))).collect()
+    direct.chain(calls.filter_map(|call| program.bounded(|| metered(program, call))?)).collect()
 }
 
 /// Whether a store's holder can see many iterations. It spares most stores the tracing of their values.

@@ -60,7 +60,7 @@ fn predict<'a>(context: &StaticContext<'a, '_>) -> Vec<Hit<'a>> {
     let mentions = context.program.mentions("lru_cache").chain(context.program.mentions("cache"));
     let decorated =
         mentions.map(Syntax::statement).filter(|it| it.kind() == NodeKind::Decorator).filter_map(Syntax::parent);
-    decorated.filter_map(|decorated| hit(context.program, decorated.definition()?)).collect()
+    context.hits(decorated, |decorated| hit(context.program, decorated.definition()?))
 }
 
 fn hit<'a>(program: &Program<'a>, method: Syntax<'a>) -> Option<Hit<'a>> {

@@ -33,7 +33,7 @@ for x, y in loader:
 "#;
 
 fn predict<'a>(context: &StaticContext<'a, '_>) -> Vec<Hit<'a>> {
-    context.part.calls("eval").filter_map(|call| hit(context, call)).collect()
+    context.hits(context.part.calls("eval"), |call| hit(context, call))
 }
 
 fn hit<'a>(context: &StaticContext<'a, '_>, eval: Syntax<'a>) -> Option<Hit<'a>> {

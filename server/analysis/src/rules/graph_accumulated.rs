@@ -44,10 +44,6 @@ fn detect<'a>(observed: &Observations<'a>, verdict: &Verdict<'a>) -> Option<Expl
 }
 
 fn predict<'a>(context: &StaticContext<'a, '_>) -> Vec<Hit<'a>> {
-    context
-        .graphs
-        .iter()
-        .filter(|growth| growth.store.kind == StoreKind::Accumulates)
-        .filter_map(KeptGraph::warning)
-        .collect()
+    let sums = context.graphs.iter().filter(|growth| growth.store.kind == StoreKind::Accumulates);
+    context.hits(sums, KeptGraph::warning)
 }

@@ -47,5 +47,5 @@ fn predict<'a>(context: &StaticContext<'a, '_>) -> Vec<Hit<'a>> {
         let same = |other: &&&KeptGraph| other.body == growth.body && other.holder() == growth.holder();
         carried.iter().find(same).is_some_and(|first| std::ptr::eq(*first, **growth))
     };
-    carried.iter().filter(is_first).filter_map(|growth| growth.warning()).collect()
+    context.hits(carried.iter(), |growth| is_first(&growth).then(|| growth.warning())?)
 }

@@ -43,5 +43,5 @@ fn detect<'a>(observed: &Observations<'a>, verdict: &Verdict<'a>) -> Option<Expl
 
 fn predict<'a>(context: &StaticContext<'a, '_>) -> Vec<Hit<'a>> {
     let adds = |growth: &&KeptGraph| matches!(growth.store.kind, StoreKind::Adds | StoreKind::AddsMany);
-    context.graphs.iter().filter(adds).filter_map(KeptGraph::warning).collect()
+    context.hits(context.graphs.iter().filter(adds), KeptGraph::warning)
 }

@@ -39,5 +39,5 @@ fn predict<'a>(context: &StaticContext<'a, '_>) -> Vec<Hit<'a>> {
             growth.each(),
         ))
     };
-    context.graphs.iter().filter(is_spent).map(note).collect()
+    context.hits(context.graphs.iter().filter(is_spent), |growth| Some(note(growth)))
 }

@@ -57,10 +57,7 @@ fn detect<'a>(observed: &Observations<'a>, verdict: &Verdict<'a>) -> Option<Expl
 
 fn predict<'a>(context: &StaticContext<'a, '_>) -> Vec<Hit<'a>> {
     let registrations = REGISTRATIONS.iter().flat_map(|name| context.program.calls(name));
-    registrations
-        .filter(|call| loses_handle(context.program, *call))
-        .filter_map(|call| hit(context.program, call))
-        .collect()
+    context.hits(registrations, |call| loses_handle(context.program, call).then(|| hit(context.program, call))?)
 }
 
 fn loses_handle<'a>(program: &Program<'a>, call: Syntax<'a>) -> bool {

@@ -70,7 +70,7 @@ fn predict<'a>(context: &StaticContext<'a, '_>) -> Vec<Hit<'a>> {
         return Vec::new();
     }
     let calls = program.modules.iter().flat_map(|module| module.root().calls());
-    calls.filter(|call| keeps_batches(program, *call)).filter_map(|made| hit(program, made)).collect()
+    context.hits(calls, |call| keeps_batches(program, call).then(|| hit(program, call))?)
 }
 
 fn keeps_batches<'a>(program: &Program<'a>, made: Syntax<'a>) -> bool {

@@ -43,7 +43,7 @@ fn detect<'a>(observed: &Observations<'a>, verdict: &Verdict<'a>) -> Option<Expl
 
 fn predict<'a>(context: &StaticContext<'a, '_>) -> Vec<Hit<'a>> {
     let adds = |store: &&Store| matches!(store.kind, StoreKind::Adds | StoreKind::AddsMany) && store.key.is_none();
-    context.stores.iter().filter(adds).filter_map(|store| hit(context.program, store)).collect()
+    context.hits(context.stores.iter().filter(adds), |store| hit(context.program, store))
 }
 
 fn hit<'a>(program: &Program<'a>, store: &Store<'a>) -> Option<Hit<'a>> {

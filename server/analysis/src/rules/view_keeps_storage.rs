@@ -50,12 +50,8 @@ fn detect<'a>(observed: &Observations<'a>, verdict: &Verdict<'a>) -> Option<Expl
 }
 
 fn predict<'a>(context: &StaticContext<'a, '_>) -> Vec<Hit<'a>> {
-    context
-        .stores
-        .iter()
-        .filter(|store| store.kind == StoreKind::Adds)
-        .filter_map(|store| hit(context.program, store))
-        .collect()
+    let added = context.stores.iter().filter(|store| store.kind == StoreKind::Adds);
+    context.hits(added, |store| hit(context.program, store))
 }
 
 fn hit<'a>(program: &Program<'a>, store: &Store<'a>) -> Option<Hit<'a>> {

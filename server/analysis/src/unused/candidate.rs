@@ -78,7 +78,8 @@ impl<'a, 'c> Candidate<'a, 'c> {
 
     /// A match on the statement that gave `owner` its value.
     pub fn kept_by(&self, owner: &'a RetainerPath) -> Match<'a> {
-        self.kept_at(owner, assignment(self.observed, owner, self.holding).or_else(|| self.statement(owner.site)))
+        let assigned = self.observed.program.bounded(|| assignment(self.observed, owner, self.holding));
+        self.kept_at(owner, assigned.flatten().or_else(|| self.statement(owner.site)))
     }
 
     pub fn kept_at(&self, owner: &'a RetainerPath, statement: Option<Syntax<'a>>) -> Match<'a> {

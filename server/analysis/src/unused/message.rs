@@ -6,6 +6,7 @@ use vramlens_semantic::Syntax;
 
 use super::candidate::Keeper;
 use crate::finding::{Explanation, Fix};
+use crate::fixes::advice;
 use crate::wording::{amount, listed};
 
 pub struct UnusedMemory<'a> {
@@ -56,6 +57,11 @@ impl UnusedMemory<'_> {
         let is_users =
             |retainer: &&RetainerPath| ![Edge::History, Edge::LastError].into_iter().any(|edge| retainer.passes(edge));
         self.variables().into_iter().filter(is_users).map(deletable).collect::<Vec<_>>().join(", ")
+    }
+
+    /// For a rule that has run out of steps in the source.
+    pub fn explain_without_source(&self) -> Explanation {
+        self.explain(format!("{}.", self.holding()), Vec::new(), advice::without_source().title)
     }
 
     /// The fixes are those of `edits` that change the code, and then `remedy`, which frees the memory now.

@@ -1,12 +1,19 @@
 //! Tells how each expression is used, and takes a value from one use to the next until nothing is new.
 
-use rustc_hash::FxHashSet;
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
 
 use super::value::{Slot, Value, exact_slot};
+use crate::budget::spend;
 use crate::syntax::{Field, NodeKind, Syntax};
 
 /// Containers nested more deeply are given up on.
 const MAX_NESTING: usize = 4;
+/// Keys multiply as containers go into containers. Past this many ways to one node, they are no longer told apart.
+const MAX_WAYS: usize = 8;
+/// What it costs to remember that a node gives a value.
+const STEPS_TO_KEEP: usize = 32;
 
 /// What the code around an expression does with it.
 #[derive(Clone, Copy)]
@@ -141,13 +148,24 @@ pub fn gives_its_value(assignment: Syntax) -> bool {
 
 #[derive(Default)]
 pub struct Worklist<'a> {
-    pending: Vec<(Syntax<'a>, Value<'a>)>,
-    pub seen: FxHashSet<(Syntax<'a>, Value<'a>)>,
+    pending: VecDeque<(Syntax<'a>, Value<'a>)>,
+    pub seen: FxHashMap<Syntax<'a>, Vec<Value<'a>>>,
 }
 
 impl<'a> Worklist<'a> {
     pub fn push(&mut self, node: Syntax<'a>, value: impl Into<Option<Value<'a>>>) {
-        self.pending.extend(value.into().map(|value| (node, value)));
+        let Some(mut value) = value.into() else { return };
+        let known = self.seen.entry(node).or_default();
+        spend(known.len());
+        if known.iter().any(|known| known.covers(&value)) {
+            return;
+        }
+        if known.len() >= MAX_WAYS {
+            value.slots.fill(Slot::Any);
+        }
+        spend(STEPS_TO_KEEP);
+        known.push(value.clone());
+        self.pending.push_back((node, value));
     }
 }
 
@@ -158,11 +176,9 @@ pub trait Analysis<'a> {
     fn step(&mut self, node: Syntax<'a>, usage: Usage<'a>, value: Value<'a>) -> Option<()>;
 
     fn run(&mut self) -> Option<()> {
-        while let Some((node, value)) = self.worklist().pending.pop() {
-            if self.worklist().seen.insert((node, value.clone())) {
-                let usage = Usage::of(node).filter(|_| value.slots.len() <= MAX_NESTING);
-                self.step(node, usage.unwrap_or(Usage::Unknown), value)?;
-            }
+        while let Some((node, value)) = self.worklist().pending.pop_front() {
+            let usage = Usage::of(node).filter(|_| value.slots.len() <= MAX_NESTING);
+            self.step(node, usage.unwrap_or(Usage::Unknown), value)?;
         }
         Some(())
     }

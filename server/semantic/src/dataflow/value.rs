@@ -19,6 +19,8 @@ pub struct Value<'a> {
     /// The code has put it on a device of its own choosing.
     pub is_moved: bool,
     pub is_number: bool,
+    /// It has come into its function as an argument, so it returns only to the calls that gave it.
+    pub is_argument: bool,
 }
 
 impl<'a> Value<'a> {
@@ -36,12 +38,22 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Whether following it finds all that following `other` would.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.slots.len() == other.slots.len()
+            && self.slots.iter().zip(&other.slots).all(|(own, other)| own == other || *own == Slot::Any)
+            && (!self.is_detached || other.is_detached)
+            && (!self.is_moved || other.is_moved)
+            && (!self.is_number || other.is_number)
+            && (!self.is_argument || other.is_argument)
+    }
+
     pub fn bare(self) -> Self {
         Value { slots: Vec::new(), ..self }
     }
 
     pub fn number(self) -> Self {
-        Value { slots: Vec::new(), is_detached: true, is_moved: true, is_number: true }
+        Value { slots: Vec::new(), is_detached: true, is_moved: true, is_number: true, ..self }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Where autograd records, and where gradients are taken.
 
+use rustc_hash::FxHashSet;
+
 use crate::imports::imported_as;
 use crate::lightning;
 use crate::program::Program;
@@ -34,11 +36,15 @@ fn may_stop_recording(node: Syntax) -> bool {
 impl<'a> Program<'a> {
     /// Whether a call takes a gradient, also through a variable or an import in another cell.
     pub fn takes_gradient(&self, call: Syntax<'a>) -> bool {
+        self.memos.takes_gradient.get(call, || takes_gradient(call) || self.calls_alias_of_gradient(call))
+    }
+
+    fn calls_alias_of_gradient(&self, call: Syntax<'a>) -> bool {
         let callee = call.called().map(|callee| self.resolved(callee));
         let partial =
             callee.filter(|it| it.called_name() == Some("partial")).and_then(|it| it.argument_values().next());
         let aliased = partial.or(callee).map(|it| self.qualified(it).unwrap_or_else(|| it.name().to_owned()));
-        takes_gradient(call) || aliased.is_some_and(|name| names_gradient(&name))
+        aliased.is_some_and(|name| names_gradient(&name))
     }
 
     /// Whether autograd records at this node, on at least one way to it.
@@ -68,7 +74,7 @@ impl<'a> Program<'a> {
 
     /// `code`, and the user's functions that it may run.
     pub fn reached_from(&self, code: Syntax<'a>) -> Vec<Syntax<'a>> {
-        let (mut reached, mut next) = (vec![code], 0);
+        let (mut reached, mut seen, mut next) = (vec![code], FxHashSet::from_iter([code]), 0);
         while let Some(&code) = reached.get(next) {
             for call in code.calls() {
                 let named = call.argument_values().filter(|argument| argument.kind() == NodeKind::Identifier);
@@ -76,7 +82,7 @@ impl<'a> Program<'a> {
                 let object = call.called().filter(|callee| self.binding(*callee).is_some());
                 let forwards = object.into_iter().flat_map(|object| self.forwards_of(object));
                 for function in self.callee(call).into_iter().chain(passed).chain(forwards) {
-                    if function.is_function() && !reached.contains(&function) {
+                    if function.is_function() && seen.insert(function) {
                         reached.push(function);
                     }
                 }

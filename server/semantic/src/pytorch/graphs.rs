@@ -165,11 +165,16 @@ impl<'a> Tracer<'a, '_> {
 impl<'a> Program<'a> {
     /// The run of a model whose graph this value has.
     pub fn graph_source(&self, value: Syntax<'a>) -> Option<Syntax<'a>> {
-        Tracer { program: self, ignores_graph: false, seen: Vec::new(), calls: Vec::new() }.trace(value, None, DEPTH)
+        self.source(value, false)
     }
 
     /// The run of a model that this tensor was computed from, with or without a graph.
     pub fn tensor_source(&self, value: Syntax<'a>) -> Option<Syntax<'a>> {
-        Tracer { program: self, ignores_graph: true, seen: Vec::new(), calls: Vec::new() }.trace(value, None, DEPTH)
+        self.source(value, true)
+    }
+
+    fn source(&self, value: Syntax<'a>, ignores_graph: bool) -> Option<Syntax<'a>> {
+        let mut tracer = Tracer { program: self, ignores_graph, seen: Vec::new(), calls: Vec::new() };
+        self.memos.source.get((value, ignores_graph), || tracer.trace(value, None, DEPTH))
     }
 }

@@ -1,6 +1,6 @@
 //! Tells which calls run a model whose parameters record a graph.
 
-use crate::program::Program;
+use crate::program::{Program, each};
 use crate::syntax::{Field, NodeKind, Syntax};
 use crate::values::RETURN_SELF;
 
@@ -33,7 +33,7 @@ impl<'a> Program<'a> {
     /// The model that a call runs.
     pub fn model_run_by(&self, call: Syntax<'a>) -> Option<Syntax<'a>> {
         let callee = if call.called_name()? == "forward" { call.receiver() } else { call.called() };
-        callee.filter(|callee| self.is_model(*callee, 3))
+        self.memos.model_run_by.get(call, || callee.filter(|callee| self.is_model(*callee, 3)))
     }
 
     fn is_model(&self, object: Syntax<'a>, depth: u8) -> bool {
@@ -80,10 +80,12 @@ impl<'a> Program<'a> {
             Some("load_state_dict") => true,
             _ => false,
         };
+        let name = self.identity(object);
+        let has_methods = name.is_some_and(|it| self.memos.has_models_methods.get(it, || methods().any(is_telling)));
         // `net = build().eval().cuda()`
-        let chained = std::iter::successors(Some(self.resolved(object)), |call| call.receiver())
+        let mut chained = std::iter::successors(Some(self.resolved(object)), |call| call.receiver())
             .take_while(|it| it.called_name().is_some_and(|name| RETURN_SELF.contains(&name)));
-        methods().chain(chained).any(is_telling)
+        has_methods || chained.any(is_telling)
     }
 
     fn is_given_model(&self, object: Syntax<'a>, depth: u8) -> bool {
@@ -105,9 +107,11 @@ impl<'a> Program<'a> {
 
     /// What the callers of a function pass for one of its parameters.
     pub fn arguments_for(&self, parameter: Syntax<'a>) -> impl Iterator<Item = Syntax<'a>> {
-        let function = parameter.scope();
-        let pairs = self.callers(function).flat_map(move |call| self.passed(call, function));
-        pairs.filter(move |(filled, _)| *filled == parameter).map(|(_, argument)| argument)
+        each(self.memos.arguments_for.get(parameter, || {
+            let function = parameter.scope();
+            let pairs = self.callers(function).flat_map(|call| self.passed(call, function));
+            pairs.filter(|(filled, _)| *filled == parameter).map(|(_, argument)| argument).collect()
+        }))
     }
 
     /// Whether the program may have turned off the gradients of a model's parameters, or its `forward` records none.

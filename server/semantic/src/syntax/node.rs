@@ -8,6 +8,10 @@ use vramlens_protocol::place::Site;
 use super::kind::{Field, NodeKind};
 use super::module::Module;
 use super::tree::Node;
+use crate::budget::spend;
+
+/// A search of this much text takes about as long as one step.
+const BYTES_PER_STEP: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Syntax<'a> {
@@ -17,6 +21,7 @@ pub struct Syntax<'a> {
 
 impl PartialEq for Syntax<'_> {
     fn eq(&self, other: &Self) -> bool {
+        spend(1);
         self.index == other.index && std::ptr::eq(self.module, other.module)
     }
 }
@@ -25,6 +30,7 @@ impl Eq for Syntax<'_> {}
 
 impl Hash for Syntax<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
+        spend(1);
         (self.module.id, self.index).hash(state);
     }
 }
@@ -48,12 +54,13 @@ impl Module {
 
     /// The identifiers spelled `name`, in order.
     pub fn mentions<'a>(&'a self, name: &str) -> impl DoubleEndedIterator<Item = Syntax<'a>> + use<'a> {
-        self.tree.mentions(name).iter().map(|&index| Syntax { index, module: self })
+        self.root().mentions(name)
     }
 }
 
 impl<'a> Syntax<'a> {
     fn at(self, index: u32) -> Self {
+        spend(1);
         Syntax { index, ..self }
     }
 
@@ -76,7 +83,9 @@ impl<'a> Syntax<'a> {
 
     /// As it is written.
     pub fn spelling(self) -> &'a str {
-        self.module.text.get(self.node().start as usize..self.node().end as usize).unwrap_or_default()
+        let bytes = self.node().start as usize..self.node().end as usize;
+        spend(1 + bytes.len() / BYTES_PER_STEP);
+        self.module.text.get(bytes).unwrap_or_default()
     }
 
     pub fn line(self) -> u32 {
@@ -102,7 +111,9 @@ impl<'a> Syntax<'a> {
 
     fn column(self, byte: u32) -> u32 {
         let before = self.module.text.get(..byte as usize).unwrap_or_default();
-        before.chars().rev().take_while(|c| *c != '\n').count() as u32
+        let column = before.chars().rev().take_while(|c| *c != '\n').count();
+        spend(column);
+        column as u32
     }
 
     /// Whether anything in it does not parse.
@@ -184,6 +195,13 @@ impl<'a> Syntax<'a> {
     /// Whether this node ends before `other`, of the same module, starts.
     pub fn precedes(self, other: Self) -> bool {
         self.node().after <= other.index
+    }
+
+    /// The identifiers in it that are spelled `name`, in order.
+    pub fn mentions(self, name: &str) -> impl DoubleEndedIterator<Item = Self> + use<'a> {
+        let all = self.module.tree.mentions(name);
+        let [start, end] = [self.index, self.node().after].map(|bound| all.partition_point(|&index| index < bound));
+        all[start..end].iter().map(move |&index| self.at(index))
     }
 
     /// The nodes beneath and including this one, in order.

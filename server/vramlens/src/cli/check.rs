@@ -128,12 +128,18 @@ fn check(path: &Path, settings: &Settings, importers: &Importers, fixing: Fixing
         }
         let notes = |((cell, _), module): (&(_, _), _)| json::notes_on(module, &file.name(*cell));
         checked.notes = sources.iter().zip(&modules).flat_map(notes).collect();
-        let mut findings = findings_in(&modules, settings);
+        let (mut findings, mut is_complete) = findings_in(&modules, settings);
         // Reading the rest of the project is put off until a fix depends on it.
         let has_safe_fix = findings.iter().flat_map(|found| &found.fixes).any(|fix| fix.safety == Safety::Safe);
         if has_safe_fix && importers.import(path) {
             modules.iter_mut().for_each(|module| module.is_imported = true);
-            findings = findings_in(&modules, settings);
+            (findings, is_complete) = findings_in(&modules, settings);
+        }
+        if !is_complete {
+            let name = file.name(None).label();
+            checked
+                .notes
+                .push(format!("{name}: some code is too complex to follow, so findings or fixes may be missing."));
         }
         let name = |source: u32| Some(file.name(sources[source as usize].0));
         checked.findings = findings.iter().filter_map(|found| json::finding(&name, found.clone())).collect();
@@ -160,10 +166,13 @@ fn check(path: &Path, settings: &Settings, importers: &Importers, fixing: Fixing
     Ok(())
 }
 
-fn findings_in(modules: &[Module], settings: &Settings) -> Vec<finding::Finding> {
+/// With whether the analysis got to its end everywhere.
+fn findings_in(modules: &[Module], settings: &Settings) -> (Vec<finding::Finding>, bool) {
     let program = Program::new(modules.iter().collect());
     let predicted = predict::predict(&program, &settings.ignore).into_iter().enumerate();
-    predicted.map(|(index, it)| if index < MAX_FIXES { it.finding(&program) } else { it.without_fixes() }).collect()
+    let findings =
+        predicted.map(|(index, it)| if index < MAX_FIXES { it.finding(&program) } else { it.without_fixes() });
+    (findings.collect(), program.has_answered_all())
 }
 
 fn totals(findings: &[Finding], files: usize, applied: Option<&str>) -> String {

@@ -49,6 +49,11 @@ pub fn blame<'a>(observed: &Observations<'a>, holder: &'a Holder, growths: &[&'a
     let mut loops: Vec<_> = growths.iter().filter_map(|&growth| Some((growth, body_of(program, growth)?))).collect();
     loops.sort_by_key(|(growth, _)| (Reverse(growth.in_loop.depth), growth.in_loop.loop_kind));
     let search = Search { observed, program, holder, loops };
+    program.bounded(|| in_source(&search)).unwrap_or_else(|| search.by_allocation())
+}
+
+fn in_source<'a>(search: &Search<'a, '_>) -> Option<Blame<'a>> {
+    let &Search { observed, program, holder, .. } = search;
     let retainer = &holder.retainer;
     if retainer.passes(Edge::Cycle) {
         search.by_cycle().or_else(|| search.by_allocation())

@@ -17,9 +17,12 @@ impl<'a> Program<'a> {
     pub fn is_blind_to(&self, value: Syntax<'a>, form: Form, change: Change) -> bool {
         let mut prover = Prover::new(self, change);
         prover.go(value, if form == Form::Tensors { Value::default().inside(Slot::Any) } else { Value::default() });
-        self.is_in_plain_view(value)
-            && (change != Change::Clone || prover.follow_base(value, 8).is_some())
-            && prover.run().is_some()
+        let proof = || {
+            self.is_in_plain_view(value)
+                && (change != Change::Clone || prover.follow_base(value, 8).is_some())
+                && prover.run().is_some()
+        };
+        self.bounded(proof) == Some(true)
     }
 
     /// Whether a variable is still there after these statements, and nothing else can name it.

@@ -116,7 +116,7 @@ impl<'a> Follower<'a, '_> {
         let function = if callee.is_function() { Some(callee) } else { callee.method("__init__") };
         let pairs = function.map(|function| self.program.passed(call, function)).unwrap_or_default();
         match pairs.into_iter().find(|(_, passed)| *passed == argument) {
-            Some((parameter, _)) => self.bind(parameter, parameter, value),
+            Some((parameter, _)) => self.pass_in(call, parameter, value),
             None => self.unknown(call, value),
         }
     }

@@ -1,5 +1,7 @@
 //! Notes what each use of the followed tensor needs of it.
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use crate::binding::Binding;
 use crate::dataflow::engine::{Analysis, Usage, Worklist};
 use crate::dataflow::value::{Slot, Value, slot};
@@ -53,12 +55,21 @@ impl Uses<'_> {
     }
 }
 
+/// The ways of an argument into one function and out again.
+#[derive(Default)]
+pub struct Passage<'a> {
+    /// Each with whether the value was an argument there too.
+    pub calls: Vec<(Syntax<'a>, bool)>,
+    pub results: Vec<Value<'a>>,
+}
+
 pub struct Follower<'a, 'p> {
     pub program: &'p Program<'a>,
     pub uses: Uses<'a>,
     pub worklist: Worklist<'a>,
     /// What it is combined with while its device is as stored.
-    pub operands: Vec<Syntax<'a>>,
+    pub operands: FxHashSet<Syntax<'a>>,
+    pub passages: FxHashMap<Syntax<'a>, Passage<'a>>,
 }
 
 impl<'a> Follower<'a, '_> {

@@ -4,10 +4,8 @@ mod calls;
 mod follower;
 mod targets;
 
-pub use self::follower::{Gradient, Uses};
-use rustc_hash::FxHashSet;
-
 use self::follower::Follower;
+pub use self::follower::{Gradient, Uses};
 use super::engine::Analysis;
 use super::value::{Slot, Value};
 use crate::binding::Binding;
@@ -31,7 +29,7 @@ impl<'a> Program<'a> {
     pub fn may_pass_graph(&self, from: impl IntoIterator<Item = Syntax<'a>>, result: Syntax<'a>) -> bool {
         let follower = self.followed(from.into_iter().map(|node| (node, Value::default())).collect());
         follower.uses.escapes
-            || follower.worklist.seen.iter().any(|(node, value)| *node == result && !value.is_detached)
+            || follower.worklist.seen.get(&result).is_some_and(|values| values.iter().any(|value| !value.is_detached))
     }
 
     /// What becomes of the tensors that a store adds. Where a library does the storing, that is all its holder has.
@@ -39,7 +37,14 @@ impl<'a> Program<'a> {
         let is_read = |node: &Syntax<'a>| Binding::of(*node).is_none();
         match store.target.tail().0 {
             _ if !store.value.is_statement() => self.uses([store.value]),
-            Piece::Variable(name) => self.uses(self.mentions(name).filter(|it| it.is_variable()).filter(is_read)),
+            Piece::Variable(name) => {
+                // Only a statement that assigns the variable tells which of that name it is.
+                let assigns = |it: &Syntax<'a>| it.text() == name && Binding::of(*it).is_some();
+                match store.statement.own_nodes().find(assigns) {
+                    Some(target) => self.uses(self.occurrences(target).filter(is_read)),
+                    None => self.uses(self.mentions(name).filter(|it| it.is_variable()).filter(is_read)),
+                }
+            }
             Piece::Attribute(name) => self.uses(self.attributes(name).filter(is_read)),
             Piece::Item(_) => Uses::default(),
         }
@@ -47,6 +52,10 @@ impl<'a> Program<'a> {
 
     /// Whether no gradient is taken, in `code` or after it, through what it computes.
     pub fn needs_no_graph(&self, code: Syntax<'a>) -> bool {
+        self.bounded(|| self.finds_no_gradient(code)) == Some(true)
+    }
+
+    fn finds_no_gradient(&self, code: Syntax<'a>) -> bool {
         let reached = self.reached_from(code);
         if reached.iter().any(|code| code.calls().any(|call| may_train(call) || self.takes_gradient(call))) {
             return false;
@@ -68,8 +77,8 @@ impl<'a> Program<'a> {
     }
 
     fn followed(&self, pending: Vec<(Syntax<'a>, Value<'a>)>) -> Follower<'a, '_> {
-        let (uses, worklist, operands) = Default::default();
-        let mut follower = Follower { program: self, uses, worklist, operands };
+        let (uses, worklist, operands, passages) = Default::default();
+        let mut follower = Follower { program: self, uses, worklist, operands, passages };
         pending.into_iter().for_each(|(node, value)| follower.go(node, value));
         follower.run();
         follower
@@ -77,10 +86,9 @@ impl<'a> Program<'a> {
 
     fn follow(&self, pending: Vec<(Syntax<'a>, Value<'a>)>) -> Uses<'a> {
         let mut follower = self.followed(pending);
-        let followed: FxHashSet<_> = follower.worklist.seen.iter().map(|(node, _)| *node).collect();
         let is_on_host = |operand: &Syntax<'a>| {
             let moved = self.resolved(*operand).called_name() == Some("cpu");
-            followed.contains(operand) || moved || self.is_number(*operand)
+            follower.worklist.seen.contains_key(operand) || moved || self.is_number(*operand)
         };
         follower.uses.needs_device |= !follower.operands.iter().all(is_on_host);
         follower.uses

@@ -21,7 +21,11 @@ impl<'a> Follower<'a, '_> {
         match (target.kind(), target.called_name()) {
             (NodeKind::Identifier | NodeKind::Attribute, _) => {
                 self.pass_to_callers(target, &value);
-                self.program.reads(target, after).into_iter().for_each(|read| self.go(read, value.clone()));
+                let owner = (target.kind() == NodeKind::Identifier).then(|| self.program.owner(target)).flatten();
+                for read in self.program.reads(target, after) {
+                    let stays_in_call = owner == Some(target.scope()) && read.scope() == target.scope();
+                    self.go(read, Value { is_argument: value.is_argument && stays_in_call, ..value.clone() });
+                }
             }
             (NodeKind::Subscript, _) => {
                 let key = target.index().map_or(Slot::Any, slot);
@@ -51,9 +55,19 @@ impl<'a> Follower<'a, '_> {
         if arguments.is_empty() {
             self.lose(value);
         }
+        let value = Value { is_argument: false, ..value.clone() };
         for argument in arguments {
             self.program.reads(argument, argument).into_iter().for_each(|read| self.go(read, value.clone()));
         }
+    }
+
+    pub(super) fn pass_in(&mut self, call: Syntax<'a>, parameter: Syntax<'a>, value: Value<'a>) {
+        let (passage, is_argument) = (self.passages.entry(parameter.scope()).or_default(), value.is_argument);
+        if !passage.calls.contains(&(call, is_argument)) {
+            passage.calls.push((call, is_argument));
+            passage.results.iter().for_each(|it| self.worklist.push(call, Value { is_argument, ..it.clone() }));
+        }
+        self.bind(parameter, parameter, Value { is_argument: true, ..value });
     }
 
     pub(super) fn hand_back(&mut self, exit: Syntax<'a>, value: Value<'a>) {
@@ -71,6 +85,13 @@ impl<'a> Follower<'a, '_> {
             self.uses.is_returned_to_library |= !value.is_detached;
             self.lose(&value);
         }
-        results.into_iter().for_each(|result| self.go(result, value.clone()));
+        if !value.is_argument {
+            return results.into_iter().for_each(|result| self.go(result, value.clone()));
+        }
+        let passage = self.passages.entry(function).or_default();
+        for &(call, is_argument) in &passage.calls {
+            self.worklist.push(call, Value { is_argument, ..value.clone() });
+        }
+        passage.results.push(value);
     }
 }
