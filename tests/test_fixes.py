@@ -64,6 +64,28 @@ def test_a_run_fixes_what_it_measured_and_is_not_told_to_ignore(tmp_path):
     assert "Applied 1 fix to train.ipynb." in report["notes"]
 
 
+CHANGES_EARLIER_RESULTS = """\
+import torch
+class Scorer:
+    last = None
+    def __call__(self, x):
+        if self.last is not None and CHANGES:
+            self.last.detach().mul_(2)
+        self.last = model(x).sum()
+        return self.last
+model, scorer, kept = torch.nn.Sequential(torch.nn.Linear(8, 4096), torch.nn.Tanh()), Scorer(), []
+for step in range(12):
+    kept.append(scorer(torch.ones(64, 8)))
+print(float(kept[0]))
+"""
+
+
+@pytest.mark.parametrize(("changes", "call"), [("True", ".detach()"), ("False", ".item()")])
+def test_version_counters_tell_whether_a_copy_is_safe_where_source_does_not(changes, call, tmp_path):
+    (found,) = fix(script(tmp_path, CHANGES_EARLIER_RESULTS.replace("CHANGES", changes)))["findings"]
+    assert [fix["edits"][0]["text"] for fix in found["fixes"] if fix["safety"] == "safe"][:1] == [call]
+
+
 def test_source_that_is_too_hard_to_follow_costs_only_the_safe_grade(tmp_path):
     aliases = "".join(f"    v{number + 1} = v{number}\n" for number in range(3000))
     source = (

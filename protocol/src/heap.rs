@@ -186,6 +186,8 @@ pub struct Holder {
     pub has_graph: bool,
     /// Whether all of its tensors are parameters.
     pub has_only_parameters: bool,
+    /// Whether the version counter of any of its tensors shows a change in place; null if some have no counter.
+    pub was_written: Option<bool>,
     pub growth: Vec<Growth>,
 }
 

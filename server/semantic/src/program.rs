@@ -77,6 +77,7 @@ pub(crate) struct Memos<'a> {
     pub has_models_methods: Memo<Identity<'a>, bool>,
     /// By whether the value's graph is of no concern.
     pub source: Memo<(Syntax<'a>, bool), Option<Syntax<'a>>>,
+    pub reaching: Memo<Syntax<'a>, Rc<[Syntax<'a>]>>,
     pub qualified: Memo<Syntax<'a>, Option<String>>,
     pub takes_gradient: Memo<Syntax<'a>, bool>,
     pub is_imported: Memo<SourceId, bool>,

@@ -18,16 +18,39 @@ pub enum Type {
     Tensor,
     Tuple(Vec<Type>),
     List(Box<Type>),
-    /// A module, with what calling it gives. `is_torch` if none of the user's code runs then.
+    /// A module, with what calling it gives. It is a `layer` if none of the user's code runs then.
     Module {
         gives: Box<Type>,
-        is_torch: bool,
+        layer: Option<Layer>,
     },
     /// What a model of Transformers returns.
     ModelOutput,
     /// On some way to it, it is no tensor.
     Other,
     Unknown,
+}
+
+/// What one of PyTorch's own layers does with the storage of its input.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Layer {
+    pub may_return_input: bool,
+    pub may_write_input: bool,
+}
+
+impl Layer {
+    fn or(self, other: Layer) -> Layer {
+        Layer {
+            may_return_input: self.may_return_input || other.may_return_input,
+            may_write_input: self.may_write_input || other.may_write_input,
+        }
+    }
+
+    fn then(self, next: Layer) -> Layer {
+        Layer {
+            may_return_input: self.may_return_input && next.may_return_input,
+            may_write_input: self.may_write_input || self.may_return_input && next.may_write_input,
+        }
+    }
 }
 
 impl Type {
@@ -41,13 +64,13 @@ impl Type {
         match self {
             Type::Tuple(items) => Type::Tuple(items.iter().map(Type::counted_copy).collect()),
             Type::List(item) => Type::List(Box::new(item.counted_copy())),
-            Type::Module { gives, is_torch } => Type::module(gives.counted_copy(), *is_torch),
+            Type::Module { gives, layer } => Type::module(gives.counted_copy(), *layer),
             _ => self.clone(),
         }
     }
 
-    fn module(gives: Type, is_torch: bool) -> Type {
-        Type::Module { gives: Box::new(gives), is_torch }
+    fn module(gives: Type, layer: Option<Layer>) -> Type {
+        Type::Module { gives: Box::new(gives), layer }
     }
 
     fn or(self, other: Type) -> Type {
@@ -59,8 +82,8 @@ impl Type {
             (Type::Tuple(a), Type::Tuple(b)) if a.len() == b.len() => {
                 Type::Tuple(a.into_iter().zip(b).map(|(a, b)| a.or(b)).collect())
             }
-            (Type::Module { gives: a, is_torch }, Type::Module { gives: b, is_torch: also }) => {
-                Type::module(a.or(*b), is_torch && also)
+            (Type::Module { gives: a, layer }, Type::Module { gives: b, layer: other }) => {
+                Type::module(a.or(*b), layer.zip(other).map(|(a, b)| a.or(b)))
             }
             _ => Type::Other,
         }
@@ -284,7 +307,7 @@ impl<'a, 'p> Inference<'a, 'p> {
         let [base] = class.field(Field::Superclasses)?.children()[..] else { return None };
         let forward = class.method("forward").filter(|forward| self.program.is_plain_definition(*forward))?;
         (self.program.full_name(base)? == "torch.nn.Module" && class.method("__call__").is_none())
-            .then(|| Type::module(self.result(forward), false))
+            .then(|| Type::module(self.result(forward), None))
     }
 
     fn library_call(&mut self, call: Syntax<'a>, full: &str) -> Option<Type> {
@@ -301,12 +324,12 @@ impl<'a, 'p> Inference<'a, 'p> {
             ("torch", "compile") | ("torch.nn" | "torch.nn.parallel", "DataParallel" | "DistributedDataParallel") => {
                 let Type::Module { gives, .. } = self.value(*arguments.first()?) else { return None };
                 // Each device gives a part of the result.
-                Type::module(if gives.is_tensor() { Type::Tensor } else { Type::Unknown }, false)
+                Type::module(if gives.is_tensor() { Type::Tensor } else { Type::Unknown }, None)
             }
             ("torch.nn", name) => self.layer(call, name)?,
-            ("torchvision.models", name) if operations::is_classifier(name) => Type::module(Type::Tensor, false),
+            ("torchvision.models", name) if operations::is_classifier(name) => Type::module(Type::Tensor, None),
             (class, "from_pretrained") if class.starts_with("transformers.") && class.contains("Model") => {
-                Type::module(Type::ModelOutput, false)
+                Type::module(Type::ModelOutput, None)
             }
             _ => return None,
         })
@@ -318,8 +341,8 @@ impl<'a, 'p> Inference<'a, 'p> {
             "Sequential" => {
                 let layers: Vec<_> = made.arguments().into_iter().map(|layer| self.value(layer)).collect();
                 let Type::Module { gives, .. } = layers.last()? else { return None };
-                let is_torch = layers.iter().all(|layer| matches!(layer, Type::Module { is_torch: true, .. }));
-                return Some(Type::module(*gives.clone(), is_torch));
+                let own = layers.iter().map(|it| if let Type::Module { layer, .. } = it { *layer } else { None });
+                return Some(Type::module(*gives.clone(), own.reduce(|first, next| Some(first?.then(next?)))?));
             }
             "RNN" | "GRU" | "LSTMCell" => pair(Type::Tensor),
             "LSTM" => pair(pair(Type::Tensor)),
@@ -329,7 +352,10 @@ impl<'a, 'p> Inference<'a, 'p> {
             _ if operations::is_loss_layer(name) || operations::is_plain_layer(name) => Type::Tensor,
             _ => return None,
         };
-        Some(Type::module(gives, true))
+        let is_number = |it: Syntax| matches!(it.kind(), NodeKind::Float | NodeKind::False);
+        let may_write_input = operations::can_work_in_place(name)
+            && (!made.argument_values().all(is_number) || self.program.attributes("inplace").next().is_some());
+        Some(Type::module(gives, Some(Layer { may_return_input: operations::may_return_input(name), may_write_input })))
     }
 
     /// Whether a loss is a scalar. Arguments after the first `operands` may say otherwise.
@@ -361,6 +387,39 @@ impl<'a> Program<'a> {
             (Type::List(item), Form::Tensors) => is_tensor(&item),
             _ => false,
         }
+    }
+
+    /// What is called to make the one object that a variable, or an attribute of `self`, can be.
+    fn only_class(&self, name: Syntax<'a>) -> Option<Syntax<'a>> {
+        let inner = |node: &Syntax<'a>| match node.kind() {
+            NodeKind::Identifier => match self.reaching(*node)[..] {
+                [only] if Binding::of(only)?.is_parameter() => {
+                    self.all_arguments(only).filter(|it| it.len() == 1)?.pop()
+                }
+                [only] => Binding::of(only)?.value(),
+                _ => None,
+            },
+            NodeKind::Attribute if node.object()?.text() == "self" => {
+                match self.bindings(*node).collect::<Vec<_>>()[..] {
+                    [only] => only.value(),
+                    _ => None,
+                }
+            }
+            _ => node.receiver().filter(|_| node.called_name().is_some_and(|name| RETURN_SELF.contains(&name))),
+        };
+        std::iter::successors(Some(name), inner).take(16).last()?.called()
+    }
+
+    /// The user's method that calling a module surely runs.
+    pub(crate) fn own_forward(&self, module: Syntax<'a>) -> Option<Syntax<'a>> {
+        self.definition(self.only_class(module)?)?.method("forward")
+    }
+
+    /// Whether a call is `scale` of a `GradScaler`, which only multiplies.
+    pub(crate) fn scales_loss(&self, call: Syntax<'a>) -> bool {
+        let scaler = call.receiver().filter(|_| call.called_name() == Some("scale"));
+        let class = scaler.and_then(|it| self.full_name(self.only_class(it)?));
+        class.is_some_and(|class| class.starts_with("torch.") && class.ends_with(".GradScaler"))
     }
 
     /// Whether a hook or another `forward` may change what calling a module does.

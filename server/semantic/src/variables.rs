@@ -69,13 +69,11 @@ impl<'a> Program<'a> {
         self.same(name).iter().copied().filter(|it| !binds(*it) || is_augmented(*it)).collect()
     }
 
-    /// The assignments whose value a read may get.
-    pub(crate) fn reaching(&self, read: Syntax<'a>) -> Vec<Syntax<'a>> {
-        let mut all = self.assignments(read);
-        let is_here = |target: &Syntax<'a>| target.scope() == read.scope() && !is_in_class_body(*target);
-        let has_run = |target: &&Syntax<'a>| {
-            let (statement, by) = (target.statement(), Binding::of(**target).map(|it| it.by.kind()));
-            is_here(target)
+    /// The latest assignment that has surely run before a read.
+    pub(crate) fn last_assignment(&self, read: Syntax<'a>) -> Option<Syntax<'a>> {
+        let has_run = |target: &Syntax<'a>| {
+            let (statement, by) = (target.statement(), Binding::of(*target).map(|it| it.by.kind()));
+            is_beside(*target, read)
                 && match by {
                     Some(NodeKind::Assignment) => {
                         statement.precedes(read) && statement.parent().is_some_and(|block| block.contains(read))
@@ -84,14 +82,22 @@ impl<'a> Program<'a> {
                     _ => false,
                 }
         };
-        let is_deferred =
-            read.ancestors().any(|around| matches!(around.kind(), NodeKind::Lambda | NodeKind::GeneratorExpression));
-        if let Some(&last) = all.iter().rfind(has_run).filter(|_| !is_deferred) {
+        self.assignments(read).into_iter().rfind(has_run).filter(|_| !read.is_deferred())
+    }
+
+    /// The assignments whose value a read may get.
+    pub(crate) fn reaching(&self, read: Syntax<'a>) -> Vec<Syntax<'a>> {
+        each(self.memos.reaching.get(read, || self.find_reaching(read).into())).collect()
+    }
+
+    fn find_reaching(&self, read: Syntax<'a>) -> Vec<Syntax<'a>> {
+        let mut all = self.assignments(read);
+        if let Some(last) = self.last_assignment(read) {
             let repeated = read.ancestors().filter(|around| around.is_loop() && !around.contains(last)).last();
             all.retain(|other| {
                 let is_pending = || Binding::of(*other).and_then(Binding::value).is_some_and(|it| it.contains(read));
                 let is_between = !other.precedes(last) && other.precedes(read) && !is_pending();
-                !is_here(other) || is_between || repeated.is_some_and(|around| around.contains(*other))
+                !is_beside(*other, read) || is_between || repeated.is_some_and(|around| around.contains(*other))
             });
         }
         all
@@ -195,4 +201,9 @@ impl<'a> Program<'a> {
         };
         self.all_calls(function)?.into_iter().map(argument).collect()
     }
+}
+
+/// Whether a target is in the code that a read is in, and not in a function or class apart from it.
+fn is_beside(target: Syntax, read: Syntax) -> bool {
+    target.scope() == read.scope() && !is_in_class_body(target)
 }

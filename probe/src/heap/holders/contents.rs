@@ -31,8 +31,22 @@ impl<'py> Search<'_, '_, 'py> {
             has_only_scalars: tensors.iter().all(|&tensor| self.graphs.facts(tensor).is_scalar),
             has_graph: tensors.iter().any(|&tensor| self.graphs.facts(tensor).grad_fn.is_some()),
             has_only_parameters: tensors.iter().all(|&tensor| self.heap.nodes[tensor].class == Class::Parameter),
+            was_written: self.was_written(&tensors),
             ..Holder::default()
         }
+    }
+
+    fn was_written(&self, tensors: &[NodeId]) -> Option<bool> {
+        let versions = tensors.iter().map(|&tensor| self.graphs.tensors.version(&self.heap.nodes[tensor].object));
+        let mut found = (!tensors.is_empty()).then_some(false);
+        for version in versions {
+            match version {
+                Some(0) => {}
+                Some(_) => return Some(true),
+                None => found = None,
+            }
+        }
+        found
     }
 
     /// Whether the tensor at the end of `chain` keeps most of what the entry after its start does.

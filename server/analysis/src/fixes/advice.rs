@@ -12,6 +12,13 @@ pub fn gradient_per_batch(holder: &str) -> Fix {
     ))
 }
 
+/// For a tensor that is changed in place after it is stored.
+pub fn copy_after_writes(holder: &str) -> Fix {
+    Fix::advice(format!(
+        "The tensor is changed in place after it goes into {holder}. Store a copy of it once those changes are made"
+    ))
+}
+
 /// For a state whose history a gradient is taken through.
 pub fn truncate_history(holder: &str) -> Fix {
     Fix::advice(format!(

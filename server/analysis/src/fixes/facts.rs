@@ -9,6 +9,8 @@ pub struct HolderFacts<'a, 'n> {
     pub holder: &'n str,
     /// It keeps autograd graphs.
     pub graph: bool,
+    /// Those keep none of the memory, as after a backward pass.
+    pub is_graph_spent: bool,
     /// Its tensors are small parts of large storages.
     pub slack: bool,
     /// Its tensors themselves take much of the memory.
@@ -17,6 +19,8 @@ pub struct HolderFacts<'a, 'n> {
     pub scalar: bool,
     /// Its tensors are on the CPU already.
     pub on_host: bool,
+    /// Whether any of its tensors has ever been changed in place, if a run has seen that.
+    pub was_written: Option<bool>,
     pub entries: Entries,
     /// The builders follow the value themselves too, and heed the more cautious answer.
     pub gradient: Gradient,
@@ -32,10 +36,12 @@ impl<'a, 'n> HolderFacts<'a, 'n> {
         HolderFacts {
             holder,
             graph: false,
+            is_graph_spent: false,
             slack: false,
             is_large: false,
             scalar: false,
             on_host: false,
+            was_written: None,
             entries: Entries::Unknown,
             gradient: Gradient::Unused,
             leaves_graph: false,

@@ -1,7 +1,7 @@
 //! Edits for a value of which source does not show that it is one tensor: it may be a number, or a container of tensors.
 
 use vramlens_protocol::heap::{Container, ContainerKind};
-use vramlens_semantic::dataflow::Gradient;
+use vramlens_semantic::dataflow::{Gradient, Writes};
 use vramlens_semantic::stores::{Path, Store, stores, target_of};
 use vramlens_semantic::{NodeKind, Program, Syntax};
 
@@ -61,7 +61,8 @@ pub fn entry<'a>(
     container: Option<Container>,
     facts: &HolderFacts,
 ) -> Option<Fix> {
-    let (calls, frees) = calls_for(facts)?;
+    let slack = facts.slack && program.writes_after(value, facts.was_written) != Writes::Seen;
+    let (calls, frees) = calls_for(&HolderFacts { slack, ..*facts })?;
     let is_plain = Path::of(value).is_some() && value.calls().next().is_none();
     let (text, import) = match container {
         // A copy would miss what is put into the container afterwards.

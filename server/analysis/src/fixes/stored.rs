@@ -1,13 +1,13 @@
 //! Changes what is stored: `.detach()`, `.item()`, `.cpu()` or `.clone()`.
 
-use vramlens_semantic::dataflow::{Change, Gradient, Uses};
+use vramlens_semantic::dataflow::{Change, Gradient, Uses, Writes};
 use vramlens_semantic::fields::FieldValue;
 use vramlens_semantic::pytorch::graphs::drops_graph;
 use vramlens_semantic::stores::StoreKind;
 use vramlens_semantic::values::is_no_tensor;
 use vramlens_semantic::{Form, Program, Syntax};
 
-use super::advice::gradient_per_batch;
+use super::advice::{copy_after_writes, gradient_per_batch};
 use super::edits::{NO_TENSOR, chain, chained, fresh_name, graded, insert};
 use super::facts::{Entries, HolderFacts};
 use super::keywords::drop_retain_graph;
@@ -142,6 +142,9 @@ impl Choice<'_, '_> {
     fn fixes(&self) -> Vec<Fix> {
         let (Choice { program, stored, facts, uses, .. }, holder) = (self, self.facts.holder);
         let has_graph = facts.graph && !stored.tensors.iter().all(|tensor| drops_graph(*tensor));
+        // A sum has copied its terms already.
+        let originals = stored.tensors.iter().filter(|_| !stored.is_summed);
+        let writes = originals.map(|it| program.writes_after(*it, facts.was_written)).max().unwrap_or(Writes::Never);
         let copies = facts.slack && !stored.is_summed;
         let items = || stored.tensors.iter().flat_map(|tensor| program.resolved(*tensor).leaves());
         let is_scalar = facts.scalar || items().all(|item| program.is_scalar(item));
@@ -150,28 +153,40 @@ impl Choice<'_, '_> {
         let are = |form, was_measured| stored.tensors.iter().all(|it| program.is_shown_to_be(*it, form, was_measured));
         let may_tell = |change| !stored.tensors.iter().all(|tensor| program.is_blind_to(*tensor, form, change));
 
-        let kept = (has_graph || copies).then(|| {
-            let effect = match () {
-                _ if has_graph && may_tell(Change::Detach) => {
-                    let shown = if uses.is_shown { ", which will print without its grad_fn" } else { "" };
-                    Some(format!("no gradient will flow through {holder}{shown}"))
-                }
-                _ if copies && may_tell(Change::Clone) => {
-                    Some(format!("{holder} gets copies, which later in-place changes will not reach"))
-                }
-                _ => (!are(form, stored.is_measured)).then(|| NO_TENSOR.to_owned()),
+        let missed = || format!("{holder} gets copies, which later in-place changes will not reach");
+        let is_copy_exact = |change| writes == Writes::Never && !may_tell(change);
+        let effect_of_detach = match () {
+            _ if has_graph && may_tell(Change::Detach) => {
+                let shown = if uses.is_shown { ", which will print without its grad_fn" } else { "" };
+                Some(format!("no gradient will flow through {holder}{shown}"))
+            }
+            _ => None,
+        };
+        let no_tensor = (!are(form, stored.is_measured)).then(|| NO_TENSOR.to_owned());
+        let is_clone_exact = copies && is_copy_exact(Change::Clone);
+
+        let cloned = copies.then(|| {
+            let of_copy = match writes {
+                Writes::Never => format!("{holder} gets copies, which may round or behave differently"),
+                _ => missed(),
             };
-            let frees = if copies { Frees::Unused } else { Frees::Graphs };
-            self.fix(&[detach, if copies { ".clone()" } else { "" }].concat(), effect).freeing(frees)
+            let effect = effect_of_detach.clone().or((!is_clone_exact).then_some(of_copy)).or(no_tensor.clone());
+            self.fix(&format!("{detach}.clone()"), effect).freeing(Frees::Unused)
         });
+        // Of a view it frees only the graph, so it is the second choice, where it is surer than the first.
+        let effect = effect_of_detach.or(no_tensor);
+        let is_wanted =
+            !copies || !facts.is_graph_spent && (writes == Writes::Seen || !is_clone_exact && effect.is_none());
+        let detached = (has_graph && is_wanted).then(|| self.fix(detach, effect).freeing(Frees::Graphs));
         let is_exact =
-            !stored.is_summed && !may_tell(Change::Item) && are(Form::Scalar, stored.is_measured && facts.scalar);
+            !stored.is_summed && is_copy_exact(Change::Item) && are(Form::Scalar, stored.is_measured && facts.scalar);
         let number =
             ((facts.scalar || items().all(|item| program.is_surely_scalar(item))) && !uses.needs_tensor).then(|| {
-                self.fix(
-                    ".item()",
-                    (!is_exact).then(|| format!("{holder} gets Python numbers, which round and print differently")),
-                )
+                let effect = match writes != Writes::Never && !may_tell(Change::Item) {
+                    true => missed(),
+                    false => format!("{holder} gets Python numbers, which round and print differently"),
+                };
+                self.fix(".item()", (!is_exact).then_some(effect))
             });
         let is_on_host = facts.on_host
             || stored.tensors.iter().all(|tensor| program.undetached(*tensor).called_name() == Some("cpu"));
@@ -180,9 +195,12 @@ impl Choice<'_, '_> {
             can_move.then(|| self.fix(&format!("{detach}.cpu()"), Some(format!("{holder} will be on the CPU"))));
 
         let ordered = match () {
-            _ if is_exact && number.is_some() => [number, kept, moved],
-            _ if !uses.is_shown => [moved, kept, number],
-            _ => [kept, moved, number],
+            _ if writes == Writes::Seen => {
+                [detached, (copies || can_move).then(|| copy_after_writes(holder)), None, None]
+            }
+            _ if is_exact && number.is_some() => [number, cloned, detached, moved],
+            _ if !uses.is_shown => [moved, cloned, detached, number],
+            _ => [cloned, detached, moved, number],
         };
         ordered.into_iter().flatten().collect()
     }

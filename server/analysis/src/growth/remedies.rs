@@ -152,10 +152,12 @@ fn facts<'a, 'v>(verdict: &'v Verdict<'a>) -> HolderFacts<'a, 'v> {
             && kept.graph >= MIN_UNUSED_BYTES
             && blame.body.statements().into_iter().any(is_named),
         graph: blame.holder.has_graph,
+        is_graph_spent: kept.graph == 0,
         slack: is_mostly_slack(kept),
         is_large: verdict.cause == KeptKind::Tensors || kept.tensors * 4 >= kept.total(),
         scalar: blame.holder.has_only_scalars && blame.certainty > Certainty::Call,
         on_host: blame.growth.device == Device::Cpu,
+        was_written: blame.holder.was_written.filter(|&was| was || blame.certainty > Certainty::Call),
         entries: entries(verdict),
         gradient: verdict.gradient,
         repeated_by: Some(blame.body)

@@ -138,7 +138,9 @@ fn measured_facts_choose_the_fix() {
     let tensors = HolderFacts { entries: Entries::Tensors, ..HolderFacts::of("kept") };
     let graph = HolderFacts { graph: true, ..tensors };
     assert_eq!(first_remedy(list, graph), "kept.append(f(x).detach())");
-    assert_eq!(first_remedy(list, HolderFacts { scalar: true, ..graph }), "kept.append(f(x).item())");
+    let scalar = |was_written| first_remedy(list, HolderFacts { scalar: true, was_written, ..graph });
+    assert_eq!(scalar(Some(false)), "kept.append(f(x).item())");
+    assert_eq!([scalar(Some(true)), scalar(None)], ["kept.append(f(x).detach())"; 2]);
     assert_eq!(first_remedy(list, HolderFacts { slack: true, ..graph }), "kept.append(f(x).detach().clone())");
     assert_eq!(first_remedy(list, HolderFacts { is_large: true, ..tensors }), "kept.append(f(x).cpu())");
     assert!(

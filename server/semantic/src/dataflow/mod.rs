@@ -8,5 +8,5 @@ mod proof;
 mod uses;
 mod value;
 
-pub use proof::Change;
+pub use proof::{Change, Writes};
 pub use uses::{Gradient, Uses};

@@ -38,6 +38,11 @@ impl<'a> Syntax<'a> {
         })
     }
 
+    /// Whether it is in a lambda or generator expression, which may run at any later time.
+    pub fn is_deferred(self) -> bool {
+        self.ancestors().any(|around| matches!(around.kind(), NodeKind::Lambda | NodeKind::GeneratorExpression))
+    }
+
     /// With `=`, or an operator such as `+=`.
     pub fn is_assignment(self) -> bool {
         matches!(self.kind(), NodeKind::Assignment | NodeKind::AugmentedAssignment)

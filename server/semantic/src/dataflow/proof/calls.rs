@@ -36,13 +36,43 @@ impl<'a> Prover<'a, '_> {
 
     /// One of PyTorch's operations, with the value as an operand.
     fn operation(&mut self, result: Syntax<'a>, gives: Gives) -> Option<()> {
-        self.needs_tensor().filter(|_| !writes_in_place(result))?;
+        self.needs_tensor().filter(|_| !self.may_write(result))?;
+        self.is_reduced |= gives == Gives::Reduction;
         match gives {
             Gives::Copy | Gives::Reduction | Gives::Extreme => self.computes(result),
             Gives::View | Gives::Parts => self.go(result, Value::default()),
             Gives::Detached | Gives::Array => self.go(result, (self.change == Change::Clone).then(Value::default)),
             Gives::Constant | Gives::Plain => Some(()),
         }
+    }
+
+    /// Whether one of PyTorch's operations may be told to work in place, by a keyword or by position.
+    fn may_write(&self, call: Syntax<'a>) -> bool {
+        let arguments = call.arguments();
+        let position = self.in_place_position(call);
+        let is_option = |(at, argument): (usize, &Syntax)| match argument.kind() {
+            NodeKind::KeywordArgument => {
+                matches!(argument.name(), "out" | "inplace" | "max_norm")
+                    && argument.value().is_none_or(|it| !matches!(it.kind(), NodeKind::False | NodeKind::None))
+            }
+            NodeKind::DictionarySplat => true,
+            NodeKind::ListSplat => position.is_some(),
+            kind => Some(at) == position && !matches!(kind, NodeKind::False | NodeKind::None),
+        };
+        arguments.iter().enumerate().any(is_option)
+    }
+
+    fn in_place_position(&self, call: Syntax<'a>) -> Option<usize> {
+        operations::in_place_position(&self.program.full_name(call.called()?)?)
+    }
+
+    /// Whether a call is plainly told to change one of its arguments.
+    pub fn writes_into(&self, call: Syntax<'a>, argument: Syntax<'a>) -> bool {
+        let (Some(callee), arguments) = (call.called(), call.arguments()) else { return false };
+        let is_torch = self.program.full_name(callee).is_some_and(|full| full.starts_with("torch."));
+        let option = call.keyword("inplace").or_else(|| arguments.get(self.in_place_position(call)?).copied());
+        let is_told = operations::is_in_place(callee.name()) || option.is_some_and(|it| it.kind() == NodeKind::True);
+        is_torch && (call.keyword("out") == Some(argument) || is_told && arguments.first() == Some(&argument))
     }
 
     /// `argument` gives the value to `call`.
@@ -58,10 +88,10 @@ impl<'a> Prover<'a, '_> {
                 None => self.built_in(&full, call, argument, value),
             };
         }
-        if matches!(self.type_of(callee), Type::Module { is_torch: true, .. }) {
-            // An activation may work in place.
-            let may_write = program.alters_modules() || self.change == Change::Clone;
-            return self.operation(call, Gives::View).filter(|_| !may_write);
+        if let Type::Module { layer: Some(layer), .. } = self.type_of(callee) {
+            let may_write = program.alters_modules() || self.change == Change::Clone && layer.may_write_input;
+            let gives = if layer.may_return_input { Gives::View } else { Gives::Copy };
+            return self.operation(call, gives).filter(|_| !may_write);
         }
         let (receiver, is_last) = (call.receiver()?, call.arguments().last() == Some(&argument));
         match callee.name() {
@@ -114,8 +144,4 @@ impl<'a> Prover<'a, '_> {
         };
         if takes_number { Some(()) } else { self.shows() }
     }
-}
-
-fn writes_in_place(call: Syntax) -> bool {
-    call.keyword("out").or(call.keyword("inplace")).is_some()
 }

@@ -123,38 +123,4 @@ impl<'a> Prover<'a, '_> {
             _ => true,
         }
     }
-
-    /// Follows the tensor that a view is a part of, as a change of that in place would not reach a copy.
-    pub fn follow_base(&mut self, view: Syntax<'a>, depth: u8) -> Option<()> {
-        let (program, depth) = (self.program, depth.checked_sub(1)?);
-        match view.kind() {
-            NodeKind::BinaryOperator => Some(()),
-            NodeKind::Subscript | NodeKind::Attribute | NodeKind::ParenthesizedExpression => {
-                self.follow_base(*view.children().first()?, depth)
-            }
-            NodeKind::Identifier => {
-                self.bind(view, Value::default())?;
-                let targets = Some(program.reaching(view)).filter(|targets| !targets.is_empty())?;
-                targets.into_iter().try_for_each(|target| {
-                    let by = Binding::of(target)?.by;
-                    self.follow_base(
-                        by.right()
-                            .filter(|_| by.kind() == NodeKind::Assignment && by.field_in_parent() != Field::Right)?,
-                        depth,
-                    )
-                })
-            }
-            NodeKind::Call => {
-                let callee = view.called()?;
-                let function = program.full_name(callee).and_then(|full| operations::function(&full));
-                match (function, operations::method(callee.name())) {
-                    (Some(Gives::Copy | Gives::Constant | Gives::Reduction), _) => Some(()),
-                    _ if matches!(self.type_of(callee), Type::Module { .. }) => Some(()),
-                    (None, Some(_)) => self.follow_base(view.receiver()?, depth),
-                    _ => None,
-                }
-            }
-            _ => None,
-        }
-    }
 }

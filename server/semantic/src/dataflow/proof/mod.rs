@@ -2,10 +2,13 @@
 
 mod calls;
 mod holders;
+mod makers;
 mod prover;
+mod writes;
 
 pub use self::prover::Change;
 use self::prover::Prover;
+pub use self::writes::Writes;
 use super::engine::Analysis;
 use super::value::{Slot, Value};
 use crate::program::Program;
@@ -17,23 +20,28 @@ impl<'a> Program<'a> {
     pub fn is_blind_to(&self, value: Syntax<'a>, form: Form, change: Change) -> bool {
         let mut prover = Prover::new(self, change);
         prover.go(value, if form == Form::Tensors { Value::default().inside(Slot::Any) } else { Value::default() });
-        let proof = || {
-            self.is_in_plain_view(value)
-                && (change != Change::Clone || prover.follow_base(value, 8).is_some())
-                && prover.run().is_some()
+        // A clone closes the gaps of a view such as `rows[:, 0]`.
+        let is_repacked = || {
+            let view = self.undetached(value);
+            change == Change::Clone && view.kind() == NodeKind::Subscript && view.children().len() > 2
         };
+        let proof = || self.is_in_plain_view(value) && prover.run().is_some() && !(prover.is_reduced && is_repacked());
         self.bounded(proof) == Some(true)
+    }
+
+    /// Whether the storage of the tensors that an expression gives is changed in place after it has run. A copy is safe
+    /// only if it never is. `was_written` is whether a run found them ever to have been changed so.
+    pub fn writes_after(&self, stored: Syntax<'a>, was_written: Option<bool>) -> Writes {
+        let unseen = || if self.is_in_plain_view(stored) { Writes::Never } else { Writes::Possible };
+        self.bounded(|| self.find_writes(stored, was_written).max(unseen())).unwrap_or(Writes::Possible)
     }
 
     /// Whether a variable is still there after these statements, and nothing else can name it.
     pub fn is_confined_to(&self, variable: Syntax<'a>, statements: &[Syntax<'a>]) -> bool {
         let is_inside = |other: &Syntax<'a>| {
-            let is_deferred = other
-                .ancestors()
-                .any(|around| matches!(around.kind(), NodeKind::Lambda | NodeKind::GeneratorExpression));
             let is_deleted = other.statement().kind() == NodeKind::DeleteStatement;
             other.scope() == variable.scope()
-                && !is_deferred
+                && !other.is_deferred()
                 && !is_deleted
                 && statements.iter().any(|statement| statement.contains(*other))
         };

@@ -18,12 +18,14 @@ pub enum Change {
 pub struct Prover<'a, 'p> {
     pub program: &'p Program<'a>,
     pub change: Change,
+    /// Whether its elements are added up, in an order that follows their layout.
+    pub is_reduced: bool,
     worklist: Worklist<'a>,
 }
 
 impl<'a, 'p> Prover<'a, 'p> {
     pub fn new(program: &'p Program<'a>, change: Change) -> Self {
-        Prover { program, change, worklist: Worklist::default() }
+        Prover { program, change, is_reduced: false, worklist: Worklist::default() }
     }
 
     /// Always `Some`, so that it can end a step.
@@ -55,6 +57,11 @@ impl<'a, 'p> Prover<'a, 'p> {
     /// For a use that takes items out.
     pub fn unpacks(&self, value: &Value) -> Option<()> {
         if value.slots.is_empty() { self.needs_tensor() } else { Some(()) }
+    }
+
+    fn may_be_list(&self, target: Syntax<'a>) -> bool {
+        let is_list = |value: Syntax| value.is_display() || value.called_name() == Some("list");
+        self.program.bindings(target).filter_map(|binding| binding.value()).any(is_list)
     }
 
     fn item(&mut self, subscript: Syntax<'a>, value: Value<'a>) -> Option<()> {
@@ -114,6 +121,12 @@ impl<'a> Analysis<'a> for Prover<'a, '_> {
             Usage::Interpolated { shows_repr: true, .. } => self.shows(),
             // The left side may be a template.
             Usage::Operand { operation } if operation.operator() == "%" && operation.right() == Some(node) => None,
+            // A lone `+` gives the tensor itself.
+            Usage::Operand { operation }
+                if operation.kind() == NodeKind::UnaryOperator && operation.operator() == "+" =>
+            {
+                self.go(operation, value)
+            }
             Usage::Operand { operation } if is_bare => self.computes(operation),
             Usage::Operand { operation } => self.go(operation, shuffled(value)),
             Usage::Compared { comparison } => self.compared(comparison, node, value),
@@ -134,7 +147,10 @@ impl<'a> Analysis<'a> for Prover<'a, '_> {
                 self.go(assignment, gives_its_value(assignment).then(|| value.clone()));
                 self.bind(target, value)
             }
-            Usage::Assigned { .. } if is_bare && self.change == Change::Clone => Some(()),
+            // A list would take its rows, which are views.
+            Usage::Assigned { target, .. } if is_bare && self.change == Change::Clone && !self.may_be_list(target) => {
+                Some(())
+            }
             Usage::Updated { .. } if is_bare && self.change == Change::Clone => None,
             Usage::Assigned { assignment, .. } | Usage::Updated { assignment } => {
                 self.unpacks(&value)?;
