@@ -7,6 +7,7 @@ MAIN := $(ENVS)/3.12/bin
 SOURCES := pyproject.toml setup.py Cargo.toml Cargo.lock \
 	$(shell find protocol probe server editors/view editors/jupyterlab -type f -print \
 		-o -regex '.*/\(node_modules\|out\|labextension\|_view\|__pycache__\|.*egg-info\)' -prune)
+APT := apt-get update -qq && apt-get install -y -qq --no-install-recommends
 npm-packages = $(patsubst %,editors/%/node_modules/.package-lock.json,$(1))
 
 # Which of tests/requirements/ each Python is tested with.
@@ -15,6 +16,12 @@ requirements-3.11 := main
 requirements-3.12 := libraries
 requirements-3.13 := newest
 requirements-3.14 := newest
+requirements-3.12.0 := main
+# A version stands for its newest patch release. The interpreter's own bugs are in the first.
+NEWEST := 3.10 3.11 3.12 3.13 3.14
+OLDEST := $(NEWEST:%=%.0)
+# One that has CPython's own tests, which conda-forge leaves out.
+SUITE_PYTHON := /usr/bin/python3
 
 export UV_SYSTEM_CERTS := 1
 export UV_HTTP_TIMEOUT := 300
@@ -23,7 +30,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export PYO3_BUILD_EXTENSION_MODULE := 1
 
 .PHONY: demo wheel vsix check test lint lint-rust test-rust test-python test-versions test-vscode test-gpu bench published card fuzz generated recordings dev lock
-.PHONY: system-packages downloads test-install running-tests idle-checks
+.PHONY: outside test-cpython system-packages downloads test-install running-tests idle-checks
 .SECONDARY:
 .SECONDEXPANSION:
 
@@ -49,7 +56,7 @@ test:
 	$(MAKE) -j2 --output-sync running-tests idle-checks
 
 downloads:
-	$(MAKE) -j1 $(patsubst %,$(ENVS)/%/ready,tools kernel 3.10 3.11 3.12 3.13 3.14) $(ENVS)/nvim/bin/nvim \
+	$(MAKE) -j1 $(patsubst %,$(ENVS)/%/ready,tools kernel suite $(NEWEST) $(OLDEST)) $(ENVS)/nvim/bin/nvim \
 		$(ENVS)/code-server/bin/code-server $(call npm-packages,view vscode jupyterlab)
 
 # With nothing to wait for, the longest job starts first.
@@ -85,7 +92,7 @@ test-python: $(ENVS)/3.12/installed $(ENVS)/kernel/ready $(ENVS)/nvim/bin/nvim s
 
 # The oldest and newest are tested on PyTorch and IPython; those between, on Python's frames. `ALL=1` has the whole of each.
 BY_PYTHON := figures $(if $(ALL),holders harmless)
-BY_LIBRARIES := figures holders notebooks \
+BY_LIBRARIES := figures holders looking notebooks \
 	$(if $(ALL),harmless harmless_kernel oom ledger leaks pinned editor command nvml faults access outputs)
 tests-3.10 := $(BY_LIBRARIES)
 tests-3.11 := $(BY_PYTHON)
@@ -94,11 +101,29 @@ tests-3.14 := $(BY_LIBRARIES)
 SIMULATED := tests/test_fit.py::test_what_it_needs_is_the_smallest_card_that_it_runs_on
 unmarked-3.10 := $(SIMULATED) tests/test_routine.py tests/test_ledger.py::test_on_two_devices
 unmarked-3.14 := $(if $(ALL),$(SIMULATED) tests/test_simulate.py) tests/test_routine.py
-test-versions: test-python-3.10 test-python-3.14 test-python-3.11 test-python-3.13
+test-versions: test-python-3.10 test-python-3.14 test-python-3.11 test-python-3.13 test-cpython $(OLDEST:%=test-oldest-%)
 test-python-%: $(ENVS)/%/installed
 	$(ENVS)/$*/bin/python -m pytest -q -p no:cacheprovider -m gpu -k 'not test_nvml or cache or sampled' \
 		$(tests-$*:%=tests/test_%.py)
 	$(ENVS)/$*/bin/python -m pytest -q -p no:cacheprovider -m 'not gpu' tests/test_figures.py $(unmarked-$*)
+
+test-oldest-%: $(ENVS)/%/installed
+	$(ENVS)/$*/bin/python -m pytest -q -p no:cacheprovider tests/test_looking.py tests/test_outside.py \
+		-k 'crash or gradient or freed or threaded and GPU'
+
+test-cpython: $(ENVS)/suite/installed
+	$(ENVS)/suite/bin/python -m pytest -q -p no:cacheprovider tests/test_outside.py -k cpython
+
+# With PYTHON=... it sets nothing up, and runs PARTS there.
+compare = PYTHONPATH=tests $(1) -m outside
+outside: $(if $(PYTHON),,$(patsubst %,$(ENVS)/%/installed,suite outside $(NEWEST) $(OLDEST)))
+ifdef PYTHON
+	$(call compare,$(PYTHON)) $(PARTS)
+else
+	$(call compare,$(ENVS)/suite/bin/python) cpython
+	$(call compare,$(ENVS)/outside/bin/python) libraries samples debug_allocator valgrind
+	for version in $(NEWEST) $(OLDEST); do $(call compare,$(ENVS)/$$version/bin/python) threaded samples 10 || exit; done
+endif
 
 test-vscode: vsix $(ENVS)/kernel/ready $(ENVS)/code-server/bin/code-server system-packages
 	cd editors/vscode && CODE_SERVER_PREFIX=$(ENVS)/code-server KERNEL_PYTHON=$(ENVS)/kernel/bin/python \
@@ -144,7 +169,7 @@ dev: $(ENVS)/3.12/ready
 	cp -r --remove-destination probe/python/vramlens $(ENVS)/3.12/lib/python3.12/site-packages
 
 lock: $(UV)
-	cd tests/requirements && for set in tools:3.12 oldest:3.10 main:3.11 libraries:3.12 bench:3.12 published:3.12 card:3.12 newest:3.13; do \
+	cd tests/requirements && for set in tools:3.12 oldest:3.10 main:3.11 libraries:3.12 bench:3.12 published:3.12 card:3.12 outside:3.12 newest:3.13; do \
 		$(UV) pip compile -q --no-header --no-annotate --python-version $${set#*:} $${set%:*}.in -o $${set%:*}.txt || exit; done
 
 $(UV):
@@ -167,18 +192,25 @@ define environment
 	touch $@
 endef
 
-$(ENVS)/%/ready: tests/requirements/$$(requirements-$$*).txt | $(UV)
+$(ENVS)/%/ready: tests/requirements/$$(or $$(requirements-$$*),$$(requirements-$$(basename $$*))).txt | $(UV)
 	$(call environment,$*)
 
 $(ENVS)/tools/ready: tests/requirements/tools.txt | $(UV)
 	$(call environment,3.12)
 
-$(ENVS)/bench/ready $(ENVS)/published/ready $(ENVS)/card/ready: $(ENVS)/%/ready: tests/requirements/%.txt | $(UV)
+$(ENVS)/bench/ready $(ENVS)/published/ready $(ENVS)/card/ready $(ENVS)/outside/ready: $(ENVS)/%/ready: tests/requirements/%.txt | $(UV)
 	$(call environment,3.12)
 
-# vramlens is not installed here: the extensions must bring it.
+# vramlens is not installed here: the extensions must bring it. This is Ubuntu 24.04's Python.
 $(ENVS)/kernel/ready: tests/requirements/main.txt | $(UV)
-	$(call environment,3.12)
+	$(call environment,3.12.3)
+
+$(ENVS)/suite/ready: tests/requirements/main.txt | $(UV)
+	$(SUITE_PYTHON) -c 'import importlib.util as it; exit(not it.find_spec("test.test_gc"))' || { \
+		$(APT) python3 && $(APT) lib$$(basename $$(realpath $(SUITE_PYTHON)))-testsuite; }
+	$(UV) venv -q --clear --python $(SUITE_PYTHON) $(@D)
+	$(UV) pip sync -q --python $(@D) $<
+	touch $@
 
 $(ENVS)/%/installed: $(ENVS)/%/ready $(WHEEL)
 	$(UV) pip install -q --python $(@D) --reinstall dist/*.whl
@@ -195,4 +227,4 @@ editors/%/node_modules/.package-lock.json: editors/%/package-lock.json
 
 system-packages:
 	command -v "$${CHROMIUM:-chromium}" && command -v pgrep || \
-		{ apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core procps; }
+		{ $(APT) chromium fonts-dejavu-core procps; }

@@ -40,13 +40,9 @@ def fix(path, env, *arguments, options=("--fix", "--unsafe-fixes")):
 def test_each_edit_keeps_the_output_and_lowers_the_peak(tmp_path, device, device_env):
     path = script(tmp_path, SOURCE)
     before, report = fix(path, device_env, device)
-    # Snapshots have a budget of time, so of so many brief leaks one may have to wait for the next run.
-    for _ in range(3):
-        fixed = path.read_text()
-        after, later_report = fix(path, device_env, device)
-        assert after.stdout == before.stdout
-        if path.read_text() == fixed:
-            break
+    fixed = path.read_text()
+    after, later_report = fix(path, device_env, device)
+    assert (after.stdout, path.read_text()) == (before.stdout, fixed)
     assert [found["message"] for found in later_report["findings"] if found["severity"] != "information"] == []
     for name, (function, line) in functions(SOURCE).items():
         if (name, device) != ("state_dicts", "cpu"):

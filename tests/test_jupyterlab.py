@@ -391,6 +391,28 @@ def a_saved_plot_follows_the_theme(page):
     screenshot(page, "lab-saved-plot")
 
 
+def test_a_leak_ends_in_an_oom_and_the_kernel_outlives_release_and_a_collection(jupyter, page):
+    collect = "import gc\ngc.collect()\nprint('collected', len(losses))"
+    too_much = 'torch.empty(1 << 40, device="cuda")'
+    cells = {"model": CELLS["model"], "evaluate": CELLS["evaluate"], "oom": too_much, "collect": collect}
+    jupyter.write_notebook("oom.ipynb", cells)
+    page.set_viewport_size({"width": 1400, "height": 1200})
+    page.goto(f"{jupyter.url}lab/tree/oom.ipynb?token={TOKEN}&reset")
+    notebook = NotebookPage(page, "oom.ipynb")
+    expect(notebook.underline("losses.append")).to_be_visible()
+    command(page, "notebook:run-all-cells")
+    expect(notebook.hint("1 << 40")).to_contain_text("no room for 4 TiB")
+    notebook.usage.click()
+    notebook.panel.get_by_role("button", name="Release unused").click()
+    page.get_by_role("button", name="Release", exact=True).click()
+    expect(page.locator(".jp-Dialog")).to_contain_text("Dropped the output history")
+    page.get_by_role("button", name="Ok", exact=True).click()
+    notebook.line("gc.collect()").click()
+    page.keyboard.press("Control+Enter")
+    expect(notebook.node.locator(".jp-OutputArea-output").last).to_contain_text("collected 40")
+    screenshot(page, "lab-oom")
+
+
 def test_notebook_7_has_the_same(jupyter, page):
     jupyter.write_notebook("seven.ipynb", CELLS)
     page.goto(f"{jupyter.url}notebooks/seven.ipynb?token={TOKEN}")

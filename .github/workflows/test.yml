@@ -20,6 +20,8 @@ jobs:
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
       - name: Allow the namespaces of simulated runs
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Install CPython's own tests
+        run: sudo apt-get update -qq && sudo apt-get install -y -qq libpython3.12-testsuite
       - uses: actions/checkout@v4
         with:
           persist-credentials: false

@@ -13,6 +13,7 @@ const CELLS = [
   "import torch\nclass Scores(list): __repr__ = object.__repr__",
   `${KEEP}\n${SHOW}(2**28, device="cuda") for _ in range(2))`,
   `def attend():\n    keys = torch.empty(2**30, device="cuda")\n    ${TOO_MUCH}, device="cuda")\nattend()`,
+  "import gc\ngarbage = gc.collect()",
 ];
 
 /** A second notebook, beside the example's live kernel. */
@@ -61,5 +62,10 @@ export async function outOfMemory({ server, workbench, step, picture }: Scene): 
     await expectText(panel.heading, /Tensors 512 MiB/i);
     await picture("released");
     await workbench.clearNotifications();
+  });
+
+  await step("leaves the kernel able to collect its garbage", async () => {
+    await notebook.runCell("gc.collect()");
+    await notebook.expectFinished("gc.collect()", 4);
   });
 }
