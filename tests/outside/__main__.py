@@ -26,6 +26,6 @@ with tempfile.TemporaryDirectory() as folder:
         found = compare(job)
         verdict = "DIFFERS" if found.differences else "agrees"
         print(f"{job}: {verdict}; {found.cases} cases, {found.looks} looks, {found.lost} lost", flush=True)
-        print(*(f"    {line}\n" for line in found.differences), sep="", end="", flush=True)
+        print(*(f"    {line}\n" for line in found.differences[-20:]), sep="", end="", flush=True)
         agree &= not found.differences
 sys.exit(not agree)

@@ -72,7 +72,7 @@ def compare(job):
     differences += [f"+ {line}" for line in measured if line not in alone]
     if not differences and measured != alone:
         differences.append("the lines came in another order")
-    if measured[0] != alone[0]:
+    if differences:
         differences.append(errors[-4000:])
     differences += [line for line in errors.splitlines() if "the probe switched itself off" in line]
     if looks.get("count", 0) == looks.get("lost", 0):

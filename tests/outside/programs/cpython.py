@@ -16,10 +16,13 @@ if __name__ == "__main__":
 
     class Result(unittest.TestResult):
         def stopTest(self, test):
-            faults = [text.strip().splitlines()[-1] for _, text in self.errors + self.failures]
+            faults = [text for _, text in self.errors + self.failures]
             print(test.id(), "failed" if faults else "skipped" if self.skipped else "passed", file=results, flush=True)
-            print(*(text for _, text in self.errors + self.failures), end="", file=sys.__stderr__)
+            print(*faults, end="", file=sys.__stderr__)
             self.errors, self.failures, self.skipped = [], [], []
 
-    loader.loadTestsFromName(f"test.{sys.argv[1]}").run(Result())
+    tests = loader.loadTestsFromName(f"test.{sys.argv[1]}")
+    if loader.errors:
+        sys.exit(loader.errors[0])
+    tests.run(Result())
     results.close()

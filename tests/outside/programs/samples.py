@@ -1,5 +1,6 @@
 """`samples.py operators|modules EVERY` runs PyTorch's samples forwards and backwards, and prints their digests."""
 
+import gc
 import hashlib
 import random
 import sys
@@ -58,7 +59,10 @@ else:
     infos, run = module_db, module
 
 warnings.simplefilter("ignore")
+# Any import moves the moment of a collection, and with it the peak.
+gc.disable()
 for number, info in list(enumerate(infos))[:: int(sys.argv[2])]:
+    gc.collect(0)
     for seed in (torch.manual_seed, random.seed, numpy.random.seed):
         seed(number)
     try:
