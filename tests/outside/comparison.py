@@ -26,7 +26,8 @@ class Job:
     env: dict = field(default_factory=dict)
     # Goes before Python in the measured run.
     checker: list = field(default_factory=list)
-    timeout: int = 1800
+    # In seconds, for each next line of output.
+    patience: int = 240
 
     def __str__(self):
         return " ".join(map(str, [self.program, *self.arguments, *["(GPU)"] * self.on_gpu, *self.env]))
@@ -40,6 +41,14 @@ class Comparison:
     differences: list
 
 
+def _wait(process, output, patience):
+    written = None
+    while written != (written := output.stat().st_size):
+        with suppress(subprocess.TimeoutExpired):
+            return process.wait(patience)
+    return "a hang"
+
+
 def _outcome(job, before, env):
     """The exit status, then each line of output, with what it wrote to standard error."""
     with tempfile.TemporaryDirectory() as folder:
@@ -51,9 +60,7 @@ def _outcome(job, before, env):
             streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
             process = subprocess.Popen(line, cwd=work, env=env, start_new_session=True, **streams)
         try:
-            status = process.wait(job.timeout)
-        except subprocess.TimeoutExpired:
-            status = "a hang"
+            status = _wait(process, output, job.patience)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)

@@ -39,7 +39,7 @@ def debug_allocator(first=100, count=10):
 
 
 def valgrind(first=200, count=1):
-    return [Job("threaded.py", [first, count], env={"PYTHONMALLOC": "malloc"}, checker=VALGRIND, timeout=3600)]
+    return [Job("threaded.py", [first, count], env={"PYTHONMALLOC": "malloc"}, checker=VALGRIND, patience=3600)]
 
 
 PARTS = {part.__name__: part for part in (cpython, samples, libraries, threaded, debug_allocator, valgrind)}

@@ -13,6 +13,7 @@ if __name__ == "__main__":
     sys.setswitchinterval(1e-6)
     model = torch.nn.Linear(256, 256, device="cuda" if torch.cuda.is_available() else "cpu")
     kept = [model(model.weight).sum() for _ in range(4)]
+    sys.stdout.reconfigure(line_buffering=True)
     looks, sys.argv = Path(sys.argv[1]), sys.argv[2:]
     sys.path[0] = os.path.dirname(sys.argv[0])
     runpy.run_path(sys.argv[0], run_name="__main__")
