@@ -80,6 +80,11 @@ fn record<E: AllocatorEvents>(device: Device, address: *mut c_void, size: usize,
     }
 }
 
+/// For CPU memory that does not come from PyTorch's allocator.
+pub(super) fn record_cpu<E: AllocatorEvents>(address: *mut c_void, size: usize) {
+    record::<E>(Device::Cpu, address, size, 0);
+}
+
 unsafe extern "C-unwind" fn report<E: AllocatorEvents>(
     address: *mut c_void,
     size: i64,

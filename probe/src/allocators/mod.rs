@@ -3,4 +3,6 @@
 pub mod forms;
 pub mod hooks;
 pub mod libraries;
+pub mod numpy;
 pub mod queries;
+pub mod shared_memory;

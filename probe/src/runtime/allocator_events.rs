@@ -6,8 +6,8 @@ use pyo3::prelude::*;
 use vramlens_protocol::place::Device;
 
 use super::oom;
-use crate::allocators::forms;
 use crate::allocators::hooks::{self, AllocatorEvents};
+use crate::allocators::{forms, numpy, shared_memory};
 use crate::cpython::frames::RawFrame;
 use crate::heap::schedule::{self, Reason};
 use crate::tracking::event_buffer::Event;
@@ -40,6 +40,8 @@ pub fn hook_torch(version: String) {
     let failure =
         has_layout.then(|| hooks::hook_gpu::<Events>().and_then(|()| hooks::hook_cpu::<Events>()).err()).flatten();
     has_layout.then(forms::hook);
+    has_layout.then(shared_memory::hook::<Events>);
+    has_layout.then(numpy::hook::<Events>);
     state::with(|probe| {
         let status = &mut probe.ledger.status;
         (status.torch, status.sampled_because) = (Some(version), status.sampled_because.take().or(failure));
