@@ -148,6 +148,6 @@ def test_descriptors_that_the_program_has_closed_and_reused_stay_its_own(tmp_pat
     for file in files:
         print("own", file=file, flush=True)
     """
-    done = command("run", "--fail-on", "leak", script(tmp_path, source).name, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
+    done = command("run", "--format", "json", script(tmp_path, source).name, cwd=tmp_path)
+    assert (done.returncode, [gap["id"] for gap in json.loads(done.stderr)["gaps"]]) == (0, ["no-tensors"])
     assert [path.read_text() for path in tmp_path.glob("*.log")] == ["own\n"] * 12

@@ -107,7 +107,7 @@ def test_a_loaders_workers_have_no_thread_and_are_not_in_the_report(job, tmp_pat
     """
     status, report = job(script(tmp_path, source).name)
     assert (status, report["findings"], report["missing"], len(report["devices"])) == (0, [], [], 1)
-    assert max(report["lines"], key=lambda line: line["allocated_bytes"])["line"] == 12
+    assert [line["line"] for line in report["lines"] if line["allocated_bytes"] >= 2 * MIB] == [11, 12]
 
 
 @pytest.fixture
@@ -148,11 +148,13 @@ def test_so_does_one_that_used_the_gpu(job, gpu, tmp_path):
 
 
 def test_a_process_without_a_probe_that_used_neither_does_not(job):
-    status, report = job("sh", "-c", "python -I -c 'import time; time.sleep(0.4)'; python -c pass")
+    status, report = job(
+        "sh", "-c", "python -I -c 'import time; time.sleep(0.4)'; python -c 'import torch; torch.ones(1)'"
+    )
     assert (status, report["missing"]) == (0, [])
 
 
 def test_the_users_own_sitecustomize_and_path_are_as_they_were(job, tmp_path):
     script(tmp_path, "import builtins; builtins.greeting = 'own'", "sitecustomize.py")
     check = "import sys; assert greeting == 'own' and not any('_bootstrap' in folder for folder in sys.path)"
-    assert job("python", "-c", check, PYTHONPATH=os.fspath(tmp_path))[0] == 0
+    assert job("python", "-c", check, PYTHONPATH=os.fspath(tmp_path))[1]["endings"] == []

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::gap::Gap;
 use crate::report_peak::Peak;
 
 pub const FORMAT: u32 = 1;
@@ -29,6 +30,9 @@ pub struct Fit {
     pub combination: Option<Combination>,
     /// How far the run went, and what a real card may add.
     pub notes: Vec<String>,
+    /// All that was not seen.
+    #[serde(default)]
+    pub gaps: Vec<Gap>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -4,6 +4,7 @@ pub mod comparison;
 pub mod encoding;
 pub mod figures;
 pub mod fit;
+pub mod gap;
 pub mod heap;
 pub mod host;
 pub mod listing;

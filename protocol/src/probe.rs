@@ -23,8 +23,25 @@ pub enum Message {
     Update(Box<Update>),
     /// The program has paused at its start or end, until the server has sampled NVML and answered with a line.
     Pause,
+    /// For `vramlens run`, alone on its connection.
+    Notice {
+        pid: u32,
+        notice: Notice,
+    },
     #[serde(other)]
     Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Notice {
+    /// A worker has made tensors, too small to wake its probe.
+    SmallTensors,
+    /// A worker's probe has woken, so figures are to come.
+    Awake,
+    /// A process that has PyTorch is exiting with this status.
+    Failed(i32),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -116,6 +133,9 @@ pub struct Status {
     /// Whether the figures are read from a file of `torch.cuda.memory._dump_snapshot`, and not from a probe.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_torch_snapshot: bool,
+    /// For such a file: whether it has memory that is older than its trace.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub predates_trace: bool,
     /// Why the probe switched itself off.
     pub failure: Option<String>,
     /// `CUDA_VISIBLE_DEVICES`, which numbers the devices of a program without PyTorch.
@@ -129,6 +149,40 @@ pub struct Status {
     /// The signal that is about to end it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signal: Option<i32>,
+    /// What ended the first thread that died in the user's code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thread_exception: Option<Exception>,
+    /// Whether vramlens itself is ending it, as for `--steps`, with the rest of the program still to come.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_stopped: bool,
+    pub progress: Progress,
+}
+
+/// How far a process has got with its work.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Progress {
+    /// Whether a layer of PyTorch's has made its weights.
+    pub has_model: bool,
+    /// Known once the process ends.
+    pub has_optimizer: bool,
+    /// Whether a model has been called, or a backward pass has run.
+    pub has_stepped: bool,
+    pub has_trained: bool,
+    /// An error in the user's code that no step has followed. It needs Python 3.12.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_error: Option<CaughtError>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct CaughtError {
+    pub exception: Exception,
+    /// Whether it took the program out of a loop that was making steps.
+    pub has_ended_loop: bool,
+    /// Whether it made the program pass over code after a model had been made.
+    pub has_skipped_use: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::place::{Device, Site, SourceId};
 use crate::probe::{Hello, Update};
-use crate::simulation::Facts;
+use crate::simulation::{Contrast, Facts};
 
 /// Raised only by a change that an older reader would misread.
 pub const FORMAT: u32 = 1;
@@ -90,11 +90,24 @@ pub struct End {
     pub unmeasured: Vec<Unmeasured>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub simulated: Vec<Facts>,
+    /// What other values than zeros did to a simulated run; null unless they were tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub contrasts: Option<Vec<Contrast>>,
+    /// By pid: the status of each process that had PyTorch and said that it was failing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<(u32, i32)>,
+    /// The pids of workers that began to use tensors, and ended before any figures of theirs arrived.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lost: Vec<u32>,
+    /// Whether a worker made tensors that were too small to be reported.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_small_tensors: bool,
 }
 
 impl End {
     pub fn exit_of(&self, pid: u32) -> Option<Exit> {
-        self.exits.iter().find(|(known, _)| *known == pid).map(|(_, exit)| *exit)
+        let told = || self.failures.iter().find(|(known, _)| *known == pid).map(|&(_, status)| Exit::Status(status));
+        self.exits.iter().find(|(known, _)| *known == pid).map(|(_, exit)| *exit).or_else(told)
     }
 }
 
@@ -123,6 +136,8 @@ pub enum Use {
     Gpu,
     /// PyTorch, after the command's end.
     Later,
+    /// PyTorch, in a test, although it was started before the test.
+    Earlier,
 }
 
 /// What NVML's samples and the allocator's totals have shown.

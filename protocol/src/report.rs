@@ -6,6 +6,7 @@ use std::ops::Deref;
 use serde::{Deserialize, Serialize};
 
 use crate::figures::Usual;
+use crate::gap::Gap;
 use crate::recording::Exit;
 use crate::report_peak::Peak;
 
@@ -24,6 +25,9 @@ pub struct Report {
     /// Those of the notes that say what part of the run is not in the report.
     #[serde(default)]
     pub missing: Vec<String>,
+    /// All that was not seen.
+    #[serde(default)]
+    pub gaps: Vec<Gap>,
     /// Where there are several.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub processes: Vec<Tagged<Process>>,

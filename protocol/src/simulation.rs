@@ -13,6 +13,9 @@ pub struct Facts {
     pub refusal: Option<String>,
     /// Whether it raised because it could not reach the network.
     pub lacks_download: bool,
+    /// How many processes a launcher was asked for, if it started just one for want of GPUs.
+    pub processes_asked: Option<u32>,
+    pub counts_steps: bool,
     /// Of the busiest optimizer, if steps were counted.
     pub steps: u64,
     /// The most of one outermost module, between two steps.
@@ -60,6 +63,19 @@ pub enum ReadKind {
     Count,
     /// Any other number.
     Real,
+}
+
+/// How a run differed from the one on zeros when some kinds of reads were answered with one, true or all.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Contrast {
+    pub kinds: Vec<ReadKind>,
+    /// Whether it failed, or took fewer steps.
+    pub is_cut_short: bool,
+    /// Whether it asked for sizes that the other did not.
+    pub has_new_sizes: bool,
+    /// The smallest card on zeros, and with the other answers.
+    pub needs_bytes: [u64; 2],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -130,6 +130,27 @@ impl Activation {
         }
     }
 
+    /// Of the loops that have made steps: the headers of those that an error leaves on its way to `handler` or out of
+    /// the frame, and whether any is still around that handler.
+    pub fn stepping_loops_left(&self, tables: &Tables, handler: Option<StatementId>) -> (Vec<StatementId>, bool) {
+        let has_stepped = |it: &&Iteration| it.loop_run.steps_before < tables.work.steps();
+        let is_around = |header| handler.is_some_and(|it| tables.sources.loops_around(it).any(|own| own == header));
+        let (mut left, mut goes_on) = (Vec::new(), false);
+        let loops = self.iteration.iter().flat_map(|iteration| iteration.outwards()).enumerate();
+        for (depth, iteration) in loops.filter(|(_, it)| has_stepped(it) && it.loop_run.loop_kind != LoopKind::Cell) {
+            match depth < self.own_loops {
+                true if is_around(iteration.loop_run.header) => goes_on = true,
+                true => left.push(iteration.loop_run.header),
+                false => goes_on |= handler.is_some() && iteration.loop_run.loop_kind == LoopKind::Body,
+            }
+        }
+        // A library's loop, a comprehension or a library's calls back end with their statement.
+        let Execution { round, callbacks, .. } = &self.execution;
+        let repeats = round.iter().chain(callbacks).any(|it| it.index > 0 && has_stepped(&&**it));
+        left.extend(repeats.then_some(self.frame.statement));
+        (left, goes_on)
+    }
+
     fn is_in_expression(&self) -> bool {
         self.execution.round.as_ref().is_some_and(|round| round.loop_run.loop_kind == LoopKind::Expression)
     }
@@ -137,7 +158,13 @@ impl Activation {
     fn loop_run(&self, tables: &mut Tables, header: StatementId, loop_kind: LoopKind) -> LoopRun {
         let (site, inside_model) = (tables.sources.statement(header).site, self.frame.inside_model);
         let alone = LoopRun::new(tables.serial(), header, site, loop_kind);
-        LoopRun { inside_model, callers: self.callers, outer: self.iteration.clone(), ..alone }
+        LoopRun {
+            inside_model,
+            callers: self.callers,
+            outer: self.iteration.clone(),
+            steps_before: tables.work.steps(),
+            ..alone
+        }
     }
 
     fn follow_loops(&mut self, tables: &mut Tables, left: StatementId, looped: bool) {

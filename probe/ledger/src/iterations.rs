@@ -20,6 +20,8 @@ pub struct LoopRun {
     pub is_concurrent: bool,
     pub callers: StackId,
     pub outer: Option<Arc<Iteration>>,
+    /// The program's steps when it began.
+    pub steps_before: u64,
     /// The index of its latest iteration.
     pub latest: AtomicU64,
     /// Whether that one has got no further than the header, which may yet end the loop.
@@ -40,6 +42,7 @@ impl LoopRun {
             is_concurrent: false,
             callers: EMPTY,
             outer: None,
+            steps_before: 0,
             latest: AtomicU64::new(0),
             is_at_header: AtomicBool::new(false),
             is_watched: AtomicBool::new(false),

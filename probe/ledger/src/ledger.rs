@@ -18,6 +18,7 @@ use crate::frame::CapturedStack;
 use crate::ids::{LineId, StatementId, ThreadId};
 use crate::iterations::Iteration;
 use crate::labelling::Labelling;
+use crate::latest_error::LatestError;
 use crate::lines::PerDevice;
 use crate::names::Names;
 use crate::positions::Positions;
@@ -67,6 +68,7 @@ pub struct Ledger {
     pub(crate) snapshots: Recent<Arc<HeapSnapshot>, 128>,
     pub(crate) began: u64,
     pub(crate) steps: Steps,
+    pub(crate) latest_error: Option<LatestError>,
     pub(crate) tops: Tops,
     pub(crate) names: Names,
     pub(crate) labelling: Labelling,

@@ -65,11 +65,15 @@ impl Ledger {
         self.totals.0.iter().any(|(device, _)| *device != Device::Cpu)
     }
 
-    /// Beside a GPU, host memory is where results are meant to go, until they take much of it.
+    /// Beside a GPU, host memory is where results are meant to go, until they take much of it, or may once a
+    /// stopped program goes on.
     #[inline]
     pub fn is_tracked(&self, device: Device) -> bool {
         let is_much = |limit| self.totals.find(device).is_some_and(|it| it.allocated >= limit / TRACKED_HOST_PART);
-        device != Device::Cpu || !self.has_gpu() || self.status.host_limit.is_some_and(is_much)
+        device != Device::Cpu
+            || !self.has_gpu()
+            || self.status.is_stopped
+            || self.status.host_limit.is_some_and(is_much)
     }
 
     /// Each block that matters: its address, device, size, and the phase that allocated it.

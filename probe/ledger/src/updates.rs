@@ -1,7 +1,7 @@
 //! What a server is told: the state that changed since the revision it has.
 
 use rustc_hash::FxHashMap;
-use vramlens_protocol::probe::{DeviceTotals, Update};
+use vramlens_protocol::probe::{DeviceTotals, Status, Update};
 
 use crate::ledger::Ledger;
 use crate::thread_state::ThreadState;
@@ -30,7 +30,7 @@ impl Ledger {
             });
         let executed = &self.tables.executed[self.tables.executed.partition_point(|&(first, ..)| first <= revision)..];
         Update {
-            status: self.status.clone(),
+            status: Status { progress: self.progress(), ..self.status.clone() },
             devices: self.devices(),
             sources: self.tables.sources.changed_since(revision),
             lines: lines.collect(),

@@ -11,7 +11,7 @@ import threading
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from vramlens import _probe, _torch
+from vramlens import _probe, _progress, _torch
 from vramlens._failure import reported, say
 
 RUNNER_VARIABLE = "VRAMLENS_RUNNER"
@@ -59,11 +59,13 @@ def start(options: Options, shell: Any = None) -> None:
         gc.callbacks.append(_probe.on_collection)
         undo.callback(_stop_watching_collections)
         _torch.watch(undo)
+        _progress.begin(undo)
         if shell is None:
             _probe.begin_script()
             undo.callback(end_script)
         else:
             _watch_shell(shell, undo)
+            undo.callback(_progress.note_optimizers)
         # A thread that reads frames while the interpreter shuts down would crash it.
         atexit.register(detach_at_exit)
         undo.callback(atexit.unregister, detach_at_exit)
@@ -105,6 +107,7 @@ def restart(options: Options, cells: list[_probe.NamedCell]) -> None:
 
 def end_script() -> None:
     if not _probe.is_asleep():
+        _progress.note_optimizers()
         _probe.end_run(vars(sys.modules["__main__"]))
 
 

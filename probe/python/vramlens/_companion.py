@@ -20,8 +20,8 @@ def now() -> int:
 
 
 class Companion:
-    def __init__(self, *, keeps_journal: bool = False) -> None:
-        line = [str(program()), "companion", str(os.getpid()), *["--journal"] * keeps_journal]
+    def __init__(self, *, keeps_journal: bool = False, command: str = "companion") -> None:
+        line = [str(program()), command, str(os.getpid()), *["--journal"] * keeps_journal]
         pipe = subprocess.PIPE
         # In a session of its own, so that interrupting the kernel does not end it.
         self._process = subprocess.Popen(line, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)

@@ -1,14 +1,15 @@
-"""Attaches the probe to each Python process under `vramlens run`, and to those that it forks."""
+"""Attaches the probe to each Python process under `vramlens run` or a marked test, and to those that it forks."""
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from vramlens import _attach, _endings, _probe
+from vramlens import _attach, _endings, _probe, _progress
 from vramlens._entry import Entry
 from vramlens._failure import essential
 
@@ -16,6 +17,7 @@ INCLUDE_VARIABLE = "VRAMLENS_INCLUDE"
 SIMULATION_VARIABLE = "VRAMLENS_SIM_PLAN"
 
 _options: _attach.Options | None = None
+_watches_endings = False
 # The kernel's cells, as they were at the latest fork.
 _cells: list[_probe.NamedCell] = []
 
@@ -51,8 +53,68 @@ def is_joined() -> bool:
 
 def _start(options: _attach.Options, shell: Any = None) -> None:
     _attach.start(options, shell)
-    _endings.watch(shell)
+    _watch_endings(shell)
+    _watch_forks()
+
+
+def _watch_endings(shell: Any = None) -> None:
+    global _watches_endings
+    if not _watches_endings:
+        _watches_endings = True
+        _endings.watch(shell)
+        _progress.watch_exit()
+
+
+@functools.cache
+def _watch_forks() -> None:
     os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+
+
+@contextmanager
+def led_by_this_process(runner: str, bootstrap: str) -> Iterator[None]:
+    """Measures this process, and those that it starts within the block."""
+    global _options
+    import multiprocessing
+
+    path = os.pathsep.join(filter(None, [bootstrap, os.environ.get("PYTHONPATH")]))
+    variables = {_attach.RUNNER_VARIABLE: runner, "VRAMLENS_BOOTSTRAP": bootstrap, "PYTHONPATH": path}
+    before = {name: os.environ.get(name) for name in variables}
+    # Each new process gets a copy of this.
+    inherited = multiprocessing.current_process()._config  # type: ignore[attr-defined]
+    try:
+        os.environ.update(variables)
+        inherited[__name__] = _Invitation(runner)
+        _options = _attach.Options()
+        _watch_forks()
+        _attach.start(_options)
+        yield
+    finally:
+        _options = None
+        inherited.pop(__name__, None)
+        for name, value in before.items():
+            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+        _attach.detach()
+
+
+class _Invitation:
+    """A fork server's children have its environment, which may be older than the block. They do unpickle this."""
+
+    def __init__(self, runner: str) -> None:
+        self._runner = runner
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _accept, (self._runner,)
+
+
+def _accept(runner: str) -> None:
+    global _options
+    if _options and _options.runner == runner:
+        return
+    with essential("measure a worker"):
+        os.environ[_attach.RUNNER_VARIABLE] = runner
+        _options = _attach.Options(is_worker=True)
+        _attach.restart(_options, []) if _attach.is_attached() else _start(_options)
+        _watch_processes()
 
 
 class _ShellWatcher:
@@ -75,11 +137,13 @@ def _has_started_cuda() -> bool:
 
 
 def _before_fork() -> None:
-    if not _has_started_cuda():
+    if _options and not _has_started_cuda():
         _cells[:] = _probe.named_cells()
 
 
 def _after_fork() -> None:
+    if _options:
+        _watch_endings()
     # The child of a process that has started CUDA cannot use a GPU.
     if _options and _attach.was_attached() and not _has_started_cuda():
         with essential("measure a forked process"):

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import warnings
 from collections.abc import Generator
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import pytest
 
-from vramlens import _attach, _probe
-from vramlens._companion import Companion, now
+from vramlens import _attach, _job
+from vramlens._companion import Companion
 
 MARKERS = {
     "vramlens_max_peak(size)": "fail if tensors rise by more than this during the test, such as '512MiB'",
@@ -54,27 +56,50 @@ class _Check:
     """Measures from now on. What keeps it from that becomes the verdict, so that no test passes unchecked."""
 
     def __init__(self) -> None:
-        self._companion: Companion | None = None
+        self._server: Companion | None = None
         self._problem: Exception | None = None
-        _attach.attach()
-        self._floor = _attach.allocated_bytes()
+        self._measuring = ExitStack()
         try:
-            self._companion = Companion()
-            self._companion.ask("ready", PATIENCE)
+            self._server = Companion(command="markers")
+            self._measuring.enter_context(_job.led_by_this_process(**self._server.ask("address", PATIENCE)))
         except (OSError, RuntimeError) as error:
             self._problem = error
+        self._floor = _attach.allocated_bytes()
+        self._older_workers = {pid: _times_run(pid) for pid in _workers_with_pytorch()}
 
     def verdict(self, max_peak: str | None, no_leak: bool) -> str:
         try:
-            if self._problem or not self._companion:
+            self._measuring.close()
+            if self._problem or not self._server:
                 raise RuntimeError(self._problem)
-            ended = now()
-            _probe.end_run(vars(sys.modules["__main__"]))
-            details = {"max_peak": max_peak, "no_leak": no_leak, "floor": self._floor}
-            return str(self._companion.ask("verdict", PATIENCE, after=ended, at_rest=True, **details)["text"])
+            busy = [pid for pid, times in self._older_workers.items() if _times_run(pid) != times]
+            markers: dict[str, Any] = {"max_peak": max_peak, "no_leak": no_leak}
+            return str(self._server.ask("verdict", PATIENCE, floor=self._floor, older_workers=busy, **markers)["text"])
         except (OSError, RuntimeError) as error:
             return f"The test's memory could not be checked: {error}."
         finally:
-            if self._companion:
-                self._companion.close()
-            _attach.detach()
+            if self._server:
+                self._server.close()
+
+
+def _workers_with_pytorch() -> list[int]:
+    """A DataLoader's workers are left out, as they only hand their tensors on."""
+    import multiprocessing
+
+    pids = {child.pid for child in multiprocessing.active_children() if child.pid}
+    loader = getattr(sys.modules.get("torch.utils.data.dataloader"), "_MultiProcessingDataLoaderIter", None)
+    if pids and loader:
+        loaders = [it for it in gc.get_objects() if issubclass(type(it), loader)]
+        pids -= {worker.pid for it in loaders for worker in vars(it).get("_workers", [])}
+    return [pid for pid in pids if "/libc10.so" in _read(f"/proc/{pid}/maps")]
+
+
+def _times_run(pid: int) -> list[str]:
+    """These counts stand still while a process waits for work."""
+    return [line for line in _read(f"/proc/{pid}/status").splitlines() if "ctxt_switches" in line]
+
+
+def _read(path: str) -> str:
+    with suppress(OSError), open(path, errors="replace") as file:
+        return file.read()
+    return ""

@@ -1,6 +1,7 @@
 //! What the probe needs of Linux. It knows nothing of Python or PyTorch.
 
 pub mod copy;
+pub mod exit;
 pub mod fork;
 pub mod lock;
 pub mod marker;

@@ -12,10 +12,10 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use vramlens_ledger::Ledger;
 use vramlens_protocol::place::Device;
-use vramlens_protocol::probe::ProcessRole;
+use vramlens_protocol::probe::{Notice, ProcessRole};
 
 use super::ticker::Ticker;
-use super::{clock, job, monitoring, rank, termination};
+use super::{clock, job, monitoring, progress, rank, termination};
 use crate::allocators::hooks;
 use crate::cpython::code_hook::on_code_death;
 use crate::cpython::layout::Layout;
@@ -27,6 +27,7 @@ use crate::tracking::codes::Codes;
 use crate::tracking::probe::Callbacks;
 use crate::tracking::switch::catching_panics;
 use crate::tracking::{event_queue, state, switch};
+use crate::transport::notices;
 use crate::transport::publisher::Publisher;
 
 /// Fewer bytes of CPU tensors show in no report.
@@ -75,6 +76,7 @@ fn start(py: Python<'_>, options: Options) -> PyResult<()> {
         marker::leave(runner);
         termination::catch(py);
     }
+    progress::begin(options.runner.clone().filter(|_| !options.is_loader));
     HAS_RUNNER.store(options.runner.is_some(), Ordering::SeqCst);
     let layout = match std::env::var_os("VRAMLENS_SAMPLED").filter(|value| !value.is_empty()) {
         Some(_) => Err("VRAMLENS_SAMPLED is set".to_owned()),
@@ -110,6 +112,7 @@ fn role(is_worker: bool, is_loader: bool) -> ProcessRole {
 /// Needs no GIL. If there is no thread to be had, `stop` still sends all.
 #[pyfunction]
 pub fn wake() {
+    is_asleep().then(|| notices::give(Notice::Awake));
     let _ = start_threads();
 }
 
@@ -129,8 +132,9 @@ fn start_threads() -> io::Result<()> {
 
 fn on_allocation(ledger: &Ledger, device: Device) {
     stress::request();
-    if IS_ASLEEP.load(Ordering::Relaxed) && (device != Device::Cpu || ledger.level() >= WAKING_BYTES) {
-        wake();
+    if IS_ASLEEP.load(Ordering::Relaxed) {
+        let is_used = device != Device::Cpu || ledger.level() >= WAKING_BYTES || ledger.has_stepped();
+        if is_used { wake() } else { progress::note_small_tensor() }
     }
 }
 
@@ -222,5 +226,6 @@ pub fn export(module: &Bound<'_, PyModule>) -> PyResult<()> {
     ];
     functions.into_iter().try_for_each(|function| module.add_function(function))?;
     module.add_class::<termination::SetSignal>()?;
+    progress::export(module)?;
     job::export(module)
 }

@@ -9,6 +9,7 @@ pub mod lifecycle;
 pub mod listing;
 pub mod monitoring;
 pub mod oom;
+pub mod progress;
 pub mod rank;
 pub mod runs;
 pub mod termination;

@@ -4,6 +4,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyDict, PyTuple};
 
+use super::progress;
 use crate::cpython::frames::RawFrame;
 use crate::heap::suspects::{gradients, stores};
 use crate::heap::{labels, schedule, stress};
@@ -19,6 +20,7 @@ struct Monitoring {
     module: Py<PyAny>,
     disable: Py<PyAny>,
     tool: u8,
+    global_events: u32,
     local_events: u32,
 }
 
@@ -32,8 +34,7 @@ fn monitoring(py: Python<'_>) -> Option<&'static Monitoring> {
 /// Returns whether there are any.
 pub fn start_monitoring(py: Python<'_>) -> PyResult<bool> {
     let Some(monitoring) = MONITORING.get_or_try_init(py, || claim_tool(py))? else { return Ok(false) };
-    let module = monitoring.module.bind(py);
-    module.call_method1("set_events", (monitoring.tool, module.getattr("events")?.getattr("PY_START")?))?;
+    monitoring.module.call_method1(py, "set_events", (monitoring.tool, monitoring.global_events))?;
     Ok(true)
 }
 
@@ -52,10 +53,18 @@ fn claim_tool(py: Python<'_>) -> PyResult<Option<Monitoring>> {
         let event: u32 = module.getattr("events")?.getattr(name)?.extract()?;
         module.call_method1("register_callback", (tool, event, callback)).map(|_| event)
     };
-    register("PY_START", wrap_pyfunction!(on_start, py)?)?;
+    let global_events = register("PY_START", wrap_pyfunction!(on_start, py)?)?
+        | register("EXCEPTION_HANDLED", wrap_pyfunction!(progress::on_handled, py)?)?
+        | register("PY_UNWIND", wrap_pyfunction!(progress::on_unwind, py)?)?;
     let local_events =
         register("LINE", wrap_pyfunction!(on_line, py)?)? | register("JUMP", wrap_pyfunction!(on_jump, py)?)?;
-    Ok(Some(Monitoring { disable: module.getattr("DISABLE")?.unbind(), module: module.unbind(), tool, local_events }))
+    Ok(Some(Monitoring {
+        disable: module.getattr("DISABLE")?.unbind(),
+        module: module.unbind(),
+        tool,
+        global_events,
+        local_events,
+    }))
 }
 
 /// Turns a code object's events on, those that were muted too.

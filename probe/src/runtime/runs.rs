@@ -8,7 +8,8 @@ use vramlens_protocol::probe::Origin;
 use super::lifecycle::announce;
 use super::{clock, monitoring};
 use crate::cpython::frames;
-use crate::heap::{labels, schedule};
+use crate::heap::labels;
+use crate::heap::schedule::{self, Reason};
 use crate::tracking::event_queue::{self, EventQueue};
 use crate::tracking::state;
 
@@ -35,9 +36,10 @@ pub fn begin_cell(py: Python<'_>, id: Option<String>, text: &str, number: Option
 pub fn end_run(py: Python<'_>, namespace: &Bound<'_, PyDict>) {
     let thread = frames::this_thread();
     let has_others = || state::with(|probe| probe.ledger.turn_to_cell(thread)) == Some(true);
-    labels::take_if_lacking(py, Some(namespace));
-    // Beside another cell the program is not at rest, and that cell's frames count.
-    schedule::take(py, None, (!has_others()).then_some(namespace));
+    let is_stopped = state::with(|probe| probe.ledger.status.is_stopped) == Some(true);
+    labels::take_if_lacking(py, Some(namespace).filter(|_| !is_stopped));
+    // Beside another cell, or stopped in its middle, the program is not at rest, and the running frames count.
+    schedule::take(py, is_stopped.then_some(Reason::Question), (!has_others() && !is_stopped).then_some(namespace));
     clock::mark_position(py);
     let goes_on = has_others();
     state::with(|probe| {

@@ -1,6 +1,6 @@
 //! The findings of one process, and what must be remembered from one diagnosis to the next.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -64,7 +64,9 @@ fn with_observations<T>(
         lines: &session.lines,
         totals: &session.totals,
         executed: session.status.sees_lines.then_some(&session.executed),
-        was_cut_short: session.status.exception.is_some() || session.status.signal.is_some(),
+        was_cut_short: session.status.exception.is_some()
+            || session.status.signal.is_some()
+            || session.status.is_stopped,
         is_kernel: session.hello.is_kernel,
         has_ended: session.has_ended,
         capacity: &|device| session.room_for_tensors(device),
@@ -144,6 +146,11 @@ impl Diagnosed {
     /// Why each holder that grew got the verdict that it did.
     pub fn accounts(&self) -> Vec<Account> {
         with_observations(self, self.program().modules, detect::accounts)
+    }
+
+    /// The statements and holders that only more steps could show to be leaks or not.
+    pub fn undecided(&self) -> BTreeSet<(Site, Option<String>)> {
+        with_observations(self, self.program().modules, detect::undecided)
     }
 
     pub fn outcome(&self, source: SourceId) -> Option<Outcome> {

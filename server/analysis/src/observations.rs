@@ -17,7 +17,7 @@ pub struct Observations<'a> {
     /// The statements that have run, each with the number that the next block had when it first did. `None` where
     /// Python gives no line events.
     pub executed: Option<&'a BTreeMap<Site, u64>>,
-    /// Whether an error or a signal has cut the program short.
+    /// Whether an error, a signal or `--steps` has cut the program short.
     pub was_cut_short: bool,
     pub is_kernel: bool,
     pub has_ended: bool,

@@ -1,6 +1,7 @@
 //! The answer of `vramlens fit`, for a terminal.
 
 use vramlens_protocol::fit::{Fit, PricedOption};
+use vramlens_protocol::gap::Hidden;
 use vramlens_protocol::size::precise;
 
 use crate::text::{BOLD, DIM, painted, printable};
@@ -24,7 +25,9 @@ pub fn verdict(fit: &Fit, job: &str) -> String {
     match (fit.fits, fit.needs_bytes.map(precise)) {
         (Some(true), Some(needs)) => format!("It fits: {job} needs {needs} of a simulated card of {card}."),
         (Some(false), Some(needs)) => {
-            format!("It does not fit: {job} needs {needs}, and the simulated card has {card}.")
+            let is_least = fit.gaps.iter().any(|gap| gap.hides == Hidden::Peak && gap.at_most_bytes.is_none());
+            let least = if is_least { "at least " } else { "" };
+            format!("It does not fit: {job} needs {least}{needs}, and the simulated card has {card}.")
         }
         _ => format!("Cannot tell whether {job} fits on a simulated card of {card}."),
     }

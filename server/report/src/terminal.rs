@@ -4,10 +4,12 @@ use std::cmp::Reverse;
 
 use unicode_width::UnicodeWidthStr;
 use vramlens_analysis::thresholds::{MAX_CONTEXT_BYTES, MIN_ITERATIONS};
+use vramlens_protocol::gap::Hidden;
 use vramlens_protocol::report::{Device, Kind, Report, Tagged};
 use vramlens_protocol::size::size;
 
 use crate::annotated::{Hint, Listing};
+use crate::coverage::kinds::PROCESS_FAILED;
 use crate::ending::{footnotes, headlines};
 use crate::hint::{NO_FIGURES, NOTABLE_ON_CPU};
 use crate::hover::{device_totals, host_totals};
@@ -56,15 +58,21 @@ pub fn verdict(report: &Report, processes: &[Process]) -> Option<String> {
     let steps = report.steps.map(|steps| format!(" in {}", count(steps, "step")));
     let steps = steps.unwrap_or_default();
     let was_seen = |it: &Process| !it.session.status.is_torch_snapshot && it.session.status.torch.is_some();
+    let hiding = |least| report.gaps.iter().filter(move |gap| gap.hides >= least && gap.at_most_bytes.is_none());
     Some(match leaks {
         _ if processes.is_empty() => return None,
         1 => format!("1 leak found{steps}."),
         2.. => format!("{leaks} leaks found{steps}."),
-        0 if has_failed || !report.missing.is_empty() || !processes.iter().any(was_seen) => return None,
+        0 if has_failed
+            || hiding(Hidden::Findings).any(|gap| gap.id != PROCESS_FAILED.id)
+            || !processes.iter().any(was_seen) =>
+        {
+            return None;
+        }
         0 if report.steps.is_some_and(|steps| steps < MIN_ITERATIONS) => {
             format!("No leak found{steps}, but a leak needs {MIN_ITERATIONS} to show.")
         }
-        0 if !report.endings.is_empty() => format!("No leak found{steps}, up to there."),
+        0 if hiding(Hidden::Trends).next().is_some() => format!("No leak found{steps}, up to there."),
         0 => match report.devices.iter().filter_map(|device| device.outside_bytes).max() {
             Some(bytes) if bytes > MAX_CONTEXT_BYTES => format!(
                 "No leak found{steps} among PyTorch's tensors. Leaks are not looked for in the ≈{} outside PyTorch.",

@@ -55,6 +55,8 @@ pub struct Session {
     /// Rises whenever `modules` changes.
     pub texts_received: u64,
     pub evidence: Evidence,
+    /// Whether the heap snapshot at the end of the latest cell or script failed to divide up the memory.
+    pub lacks_final_holdings: bool,
     pub history: History,
     pub totals: Vec<DeviceTotals>,
     pub resident: Option<Resident>,
@@ -142,7 +144,8 @@ impl Session {
             modules.len() + update.snapshots.len() + update.retractions.len() + update.renewals.len() > 0;
         // Which statements have run matters only to what is already known to grow.
         is_evidence |= !update.executed.is_empty() && self.evidence.growths.samples().next().is_some();
-        is_evidence |= update.status.exception != self.status.exception;
+        is_evidence |=
+            update.status.exception != self.status.exception || update.status.is_stopped != self.status.is_stopped;
         let mut changed = is_evidence || update.status != self.status;
         changed |= !update.splits.is_empty();
         (self.resident, self.steps) = (update.resident.or(self.resident), update.steps);
@@ -220,6 +223,9 @@ impl Session {
     }
 
     fn add_snapshot(&mut self, snapshot: &Arc<HeapSnapshot>) {
+        if snapshot.is_between_runs || self.status.is_stopped {
+            self.lacks_final_holdings = snapshot.holdings.is_none();
+        }
         // A server that connects late is sent snapshots of runs that have since been repeated.
         if self.is_of_latest_run(snapshot.time, snapshot.cell) {
             self.evidence.add(snapshot);

@@ -48,6 +48,8 @@ enum Command {
     Doctor(cli::doctor::Options),
     #[command(hide = true)]
     Companion(cli::companion::Options),
+    #[command(hide = true)]
+    Markers(cli::markers::Options),
 }
 
 fn main() -> ExitCode {
@@ -58,6 +60,7 @@ fn main() -> ExitCode {
         Command::Fit(options) => cli::fit::run(options),
         Command::Report(options) => cli::report::run(options),
         Command::Companion(options) => cli::companion::run(options),
+        Command::Markers(options) => cli::markers::run(options),
         Command::Check(options) => cli::check::run(options),
         Command::Explain(options) => cli::explain::run(options),
         Command::Doctor(options) => cli::doctor::run(options),

@@ -67,6 +67,7 @@ impl Ledger {
             self.end_step(true);
             self.steps.begin(start);
         }
+        self.status.progress.has_model |= captured.role == FrameRole::Weights;
         self.tops.current.checkpoints |= captured.in_checkpoint;
         let module = self.names.running(detail.modules);
         self.labelling.has_unknown_module |= module.is_err();

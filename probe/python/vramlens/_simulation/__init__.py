@@ -18,6 +18,7 @@ from vramlens._simulation import (
     generation,
     imports,
     kernels,
+    launchers,
     library,
     network,
     options,
@@ -37,6 +38,7 @@ def start() -> None:
         bytecode.keep_in(plan.BYTECODE)
     network.watch()
     imports.after("torch", _prepare)
+    launchers.watch()
     options.inject_into_frameworks()
     kernels.skip_triton()
     generation.end_at_greatest_length()
@@ -82,7 +84,7 @@ def finish() -> None:
     if facts.are_saved():
         return
     cuda = sys.modules.get("torch.cuda")
-    found = network.found()
+    found = network.found() | launchers.found()
     if getattr(cuda, "_initialized", False) and cuda and not cuda._is_in_bad_fork():
         found |= library.found() | reads.found() | steps.found()
         found["unsimulated"] += kernels.used()

@@ -10,7 +10,8 @@ _plan: dict[str, Any] = json.loads(os.environ["VRAMLENS_SIM_PLAN"])
 
 FOLDER = os.environ["VRAMLENS_SIM_DIR"]
 STEPS: int | None = _plan["steps"]
-EXPECTS_OPTIMIZER: bool = _plan["expects_optimizer"]
+# The file that has a notebook's cells.
+CELLS: str | None = _plan["cells"]
 
 # The rest is for one of the runs that `vramlens fit` makes.
 IS_TRIAL = _plan["trial"] is not None

@@ -13,7 +13,8 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from vramlens._simulation import facts, plan, reads, trace
+from vramlens import _probe
+from vramlens._simulation import ahead, facts, plan, reads, trace
 
 # An optimizer that lags further behind the busiest is not waited for.
 LONGEST_LAG = 10
@@ -21,6 +22,8 @@ LONGEST_LAG = 10
 ENDLESS_CALLS = 2000
 # After so many backward passes with no optimizer, the program is taken to update its weights by hand.
 PASSES_BY_HAND = 3
+
+_IS_COUNTING = bool(plan.STEPS or plan.IS_TRIAL)
 
 # Each is given the model and its caller's frame.
 on_outermost_call: list[Callable[[Any, FrameType], None]] = []
@@ -36,11 +39,11 @@ _stopped: str | None = None
 
 
 def found() -> dict[str, Any]:
-    return {"steps": _most_steps, "calls": _most_calls, "stopped": _stopped}
+    return {"counts_steps": _IS_COUNTING, "steps": _most_steps, "calls": _most_calls, "stopped": _stopped}
 
 
 def watch(torch: Any) -> None:
-    if not (plan.STEPS or plan.IS_TRIAL):
+    if not _IS_COUNTING:
         return
     optimizer, modules = torch.optim.Optimizer, torch.nn.modules.module
     initialise, call = optimizer.__init__, modules.Module._call_impl.__code__
@@ -102,10 +105,11 @@ def _before_outermost_call(module: Any, frame: FrameType) -> None:
     reads.note_progress()
     if done >= (ENDLESS_CALLS + (plan.STEPS or 0)):
         stop_as_endless()
-    awaits_optimizer = plan.EXPECTS_OPTIMIZER and _backward_passes < PASSES_BY_HAND
-    if done and done >= _most_calls and not (_most_steps or _steps or awaits_optimizer):
+    if done and done >= _most_calls and not (_most_steps or _steps):
         trace.end_call()
-        if done >= plan.STEPS if plan.STEPS else trace.has_seen_enough_calls():
+        is_enough = done >= plan.STEPS if plan.STEPS else trace.has_seen_enough_calls()
+        # These calls may only be an evaluation, or a warm-up, before the training.
+        if is_enough and (_backward_passes >= PASSES_BY_HAND or not ahead.may_make_optimizer(frame)):
             _stop("calls")
     trace.collect_if_due()
     _calls[id(module)] = done + 1
@@ -122,6 +126,7 @@ def _stop(reason: str) -> None:
     """An exception could be caught, and would let go of the variables that the probe is to name."""
     global _stopped
     _stopped = reason
+    _probe.note_stop()
     Path(plan.FOLDER, "stopped").touch()
     _end_output()
     # Only the main thread may do this, and only it runs the handler.
@@ -130,6 +135,9 @@ def _stop(reason: str) -> None:
     if multiprocessing := sys.modules.get("multiprocessing"):
         for child in multiprocessing.active_children():
             child.terminate()
+    # Leaving ends a script's figures, but not those of a cell.
+    if shell := "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
+        _probe.end_run(shell.user_ns)
     os._exit(0)
 
 

@@ -1,8 +1,10 @@
 //! Joins the verdicts on growth, so that one cause gives one finding however many holders and snapshots show it.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use vramlens_protocol::heap::Growth;
+use vramlens_protocol::place::Site;
 use vramlens_protocol::report::{Safety, Severity};
 
 use crate::account::Account;
@@ -11,6 +13,7 @@ use crate::fixes::chosen;
 use crate::growth::blame::Certainty;
 use crate::growth::judge::judge;
 use crate::growth::trend::has_levelled_off;
+use crate::growth::undecided::awaits_outer_loop;
 use crate::growth::usage::Usage;
 use crate::growth::verdict::Verdict;
 use crate::observations::Observations;
@@ -51,6 +54,16 @@ pub fn accounts(observed: &Observations) -> Vec<Account> {
     });
     all.dedup_by_key(|verdict| (verdict.blame.store.statement, verdict.blame.name.clone()));
     all.iter().map(Account::of).collect()
+}
+
+/// Each statement and holder that only more steps could show to be a leak or not.
+pub fn undecided(observed: &Observations) -> BTreeSet<(Site, Option<String>)> {
+    let mut found = BTreeSet::new();
+    for verdict in verdicts(observed) {
+        let entry = (verdict.blame.store.statement.site(), verdict.blame.full_name());
+        found.extend(awaits_outer_loop(observed, verdict).then_some(entry));
+    }
+    found
 }
 
 /// Without those that only know where the memory was allocated, if another knows more about the same memory.

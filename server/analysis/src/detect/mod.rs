@@ -10,7 +10,7 @@ mod unused;
 use crate::finding::Finding;
 use crate::observations::Observations;
 
-pub use self::growth::accounts;
+pub use self::growth::{accounts, undecided};
 
 /// The most severe first.
 pub fn findings<'a>(observed: &Observations<'a>, oom_causes: &oom::Causes) -> Vec<Finding> {

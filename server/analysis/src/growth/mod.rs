@@ -10,5 +10,6 @@ pub mod message;
 pub mod reason;
 pub mod remedies;
 pub mod trend;
+pub mod undecided;
 pub mod usage;
 pub mod verdict;

@@ -5,14 +5,16 @@ mod sections;
 use std::collections::{BTreeMap, BTreeSet};
 
 use vramlens_protocol::comparison::{Comparison, LinePair, Pair};
+use vramlens_protocol::gap::Hidden;
 use vramlens_protocol::report::{Device, FORMAT, Place, Tagged};
 use vramlens_protocol::report_peak::Peak;
 use vramlens_semantic::line_mapping::earlier_lines;
 
 use crate::annotated::{Listing, listings};
-use crate::ending::RunStatus;
+use crate::coverage::kinds::ONE_STEP;
 use crate::json;
 use crate::process::Process;
+use crate::run_status::RunStatus;
 
 pub use sections::{Section, sections};
 
@@ -26,12 +28,11 @@ pub struct Side<'a> {
 
 impl Side<'_> {
     fn incomplete(&self) -> Option<Vec<String>> {
-        let RunStatus { endings, missing, unchecked, .. } = &self.run_status;
-        let mut gaps: Vec<_> = endings.iter().map(|ending| &ending.message).chain(missing).cloned().collect();
-        if gaps.is_empty() {
-            gaps.extend(unchecked.iter().map(|part| format!("Not all was checked, because {}.", part.reason)));
-        }
-        (!unchecked.is_empty()).then_some(gaps)
+        let doubts = self.run_status.coverage.doubts(Hidden::Trends, u64::MAX).map(|unseen| match unseen.kind.hides {
+            Hidden::Peak if unseen.kind != ONE_STEP => unseen.message.clone(),
+            _ => format!("Not all was checked, because {}.", unseen.reason),
+        });
+        Some(Vec::from_iter(doubts)).filter(|doubts| !doubts.is_empty())
     }
 }
 
@@ -54,7 +55,7 @@ pub fn build(before: &Side, after: &Side) -> Comparison {
 
     let [old, new] = [before, after].map(|side| {
         let mut report = json::build(&side.processes);
-        report.notes.extend(side.run_status.notes.clone());
+        report.notes.extend(side.run_status.footnotes());
         report
     });
     let lines = paired(

@@ -15,13 +15,14 @@ use vramlens_semantic::Module;
 use self::source::Anchors;
 use crate::annotated::{Listing, listings};
 use crate::comparison::Section;
-use crate::ending::{footnotes, headlines, status_of};
+use crate::ending::{footnotes, headlines};
 use crate::hover::{device_totals, host_totals};
 use crate::json;
 use crate::name::{self, place_label};
 use crate::peak::{self, words};
 use crate::places::Locator;
 use crate::process::{Process, of_launch};
+use crate::run_status::RunStatus;
 use crate::simulation;
 use crate::terminal::verdict;
 use crate::text::labelled;
@@ -61,7 +62,7 @@ pub fn of_run(title: &str, report: &Report, processes: &[Process], assets: &Asse
 pub fn of_recording(title: &str, recording: &Recording, assets: &Assets) -> String {
     let processes = &of_launch(&recording.sessions, &recording.launch);
     let mut report = json::build(processes);
-    status_of(recording, processes).add_to(&mut report);
+    RunStatus::of_recording(recording, processes).add_to(&mut report);
     of_run(title, &report, processes, assets)
 }
 

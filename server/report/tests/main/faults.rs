@@ -13,9 +13,9 @@ use vramlens_protocol::recording::Launch;
 use vramlens_analysis::diagnosis::Diagnosed;
 use vramlens_report::annotated::listings;
 use vramlens_report::comparison::{self, Side};
-use vramlens_report::ending::RunStatus;
 use vramlens_report::html::{self, Assets, Contents};
 use vramlens_report::process::of_launch;
+use vramlens_report::run_status::RunStatus;
 use vramlens_report::{json, sarif, terminal};
 
 /// Of `tests/recordings/every-kind.ipynb`. It stands for all that users have stored in this format: never renew it.

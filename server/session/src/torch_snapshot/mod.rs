@@ -43,6 +43,7 @@ pub fn read(path: &Path) -> Result<Entry> {
         let of_trace = trace.iter().filter(|event| event.action != Action::Oom).map(|event| event.size);
         ensure!(sizes.chain(of_trace).all(|size| size < LARGEST_BLOCK), "{name} is damaged: it has an impossible size");
         let mut replay = Replay::new(Device::Cuda(index), &segments, trace);
+        update.status.predates_trace |= replay.reserved > 0;
         (0..).zip(trace).for_each(|(number, event)| replay.apply(number, event));
         replay.ledger.end_run();
         let own = replay.ledger.changes(0);

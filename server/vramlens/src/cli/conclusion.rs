@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use vramlens_report::annotated::listings;
-use vramlens_report::ending::RunStatus;
 use vramlens_report::process::Process;
+use vramlens_report::run_status::RunStatus;
 use vramlens_report::text::printable;
 use vramlens_report::{html, json, terminal};
 
@@ -25,7 +25,7 @@ pub fn conclude(
 ) -> Result<Conclusion> {
     let mut report = json::build(processes);
     run_status.add_to(&mut report);
-    let tripped = gates.tripped(&report, &run_status.unchecked);
+    let tripped = gates.tripped(&report, &run_status.coverage);
     if reporting.output.is_some() {
         // A CI log should say why the job failed.
         tripped.iter().for_each(|reason| eprintln!("vramlens: {}", printable(reason)));

@@ -2,11 +2,9 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, ensure};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use vramlens_report::fit::render;
 use vramlens_report::text::printable;
 
@@ -60,11 +58,7 @@ pub fn run(Options { memory, vary, steps, no_options, format, output, target }: 
     let job =
         Job { words, directory: env::current_dir()?, source, memory, steps, variable, prices_options: !no_options };
 
-    let on_progress = Box::new(|news: String| eprintln!("vramlens: {}", printable(&news)));
-    let watcher = Watcher { on_progress, is_cancelled: Arc::default() };
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register(signal, watcher.is_cancelled.clone())?;
-    }
+    let watcher = Watcher::until_signal(|news| eprintln!("vramlens: {}", printable(&news)))?;
     let answer = fit::answer(&job, &watcher)?;
     if let Some(printed) = answer.output.as_ref().filter(|printed| !printed.is_empty()) {
         eprintln!("vramlens: the program's output ended with:\n{}\n", printable(&printed.replace('\t', " ")));

@@ -4,9 +4,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use serde::de::value::Error;
+use vramlens_protocol::gap::Hidden;
 use vramlens_protocol::report::{Device, Kind, Report, Tagged};
 use vramlens_protocol::size::size;
-use vramlens_report::ending::{Hidden, Unchecked};
+use vramlens_report::coverage::Coverage;
 use vramlens_report::name::place_label;
 use vramlens_report::text::labelled;
 
@@ -44,7 +45,7 @@ pub fn limited_devices(report: &Report) -> impl Iterator<Item = &Tagged<Device>>
 
 impl Gates {
     /// A sentence for each that trips. One that could not be checked does, so that CI never passes unseen.
-    pub fn tripped(&self, report: &Report, unchecked: &[Unchecked]) -> Vec<String> {
+    pub fn tripped(&self, report: &Report, coverage: &Coverage) -> Vec<String> {
         let mut reasons = Vec::new();
         for found in report.findings.iter().filter(|found| self.fail_on.contains(&found.kind)) {
             reasons.push(format!(
@@ -59,16 +60,28 @@ impl Gates {
                 reasons.push(format!("--max-peak {}: {name} reached {}, {excess} more", size(limit), size(peak)));
             }
         }
-        let unchecked = unchecked.iter().filter(|part| self.depend_on(part.hides));
+        let unchecked = self.scope().into_iter().flat_map(|scope| coverage.doubts(scope, self.room(report)));
         reasons.extend(unchecked.map(|part| format!("the run could not be checked, because {}", part.reason)));
         reasons.into_iter().map(|reason| format!("Failed: {reason}.")).collect()
     }
 
-    fn depend_on(&self, hidden: Hidden) -> bool {
-        match hidden {
-            Hidden::Trends => self.fail_on.iter().any(|&kind| kind != Kind::Oom),
-            Hidden::Findings => !self.fail_on.is_empty(),
-            Hidden::Peak => !self.fail_on.is_empty() || self.max_peak.is_some(),
-        }
+    pub fn are_set(&self) -> bool {
+        self.scope().is_some()
+    }
+
+    /// The least that a gap must hide to matter.
+    fn scope(&self) -> Option<Hidden> {
+        let of_kind = |&kind: &Kind| if kind == Kind::Oom { Hidden::Findings } else { Hidden::Trends };
+        self.fail_on.iter().map(of_kind).chain(self.max_peak.map(|_| Hidden::Peak)).min()
+    }
+
+    /// How many more bytes of tensors would still pass.
+    fn room(&self, report: &Report) -> u64 {
+        let of_device = |device: &Tagged<Device>| {
+            let card = device.capacity_bytes.filter(|_| self.fail_on.contains(&Kind::Oom));
+            let card = card.map(|bytes| bytes.saturating_sub(device.outside_bytes.unwrap_or(0)));
+            Some(card.into_iter().chain(self.max_peak).min()?.saturating_sub(device.peak_bytes?))
+        };
+        limited_devices(report).filter_map(of_device).min().unwrap_or(u64::MAX)
     }
 }

@@ -9,6 +9,7 @@ pub mod fit;
 mod fix;
 mod gates;
 mod live_warnings;
+pub mod markers;
 mod output;
 mod recorder;
 pub mod report;

@@ -8,9 +8,9 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 use vramlens_analysis::replay::Recording;
 use vramlens_report::comparison::{self, Side};
-use vramlens_report::ending::{RunStatus, status_of};
 use vramlens_report::html;
 use vramlens_report::process::{Process, of_launch};
+use vramlens_report::run_status::RunStatus;
 use vramlens_report::text::{BOLD, painted, printable, table};
 
 use super::conclusion::conclude;
@@ -41,7 +41,7 @@ pub fn run(Options { reporting, gates, compare, recordings: paths }: Options) ->
     }
     let title = recordings.iter().map(|it| it.name.as_str()).collect::<Vec<_>>().join(", ");
     let (processes, mut run_status) = (merged(&recordings), RunStatus::default());
-    recordings.iter().for_each(|recording| run_status.extend(status_of(recording, &processes)));
+    recordings.iter().for_each(|recording| run_status.extend(RunStatus::of_recording(recording, &processes)));
     let conclusion = conclude(&title, &processes, run_status, &reporting, &gates)?;
     reporting.write(output, io::stdout(), &conclusion.rendered)?;
     Ok(ExitCode::from(u8::from(conclusion.has_tripped)))
@@ -68,7 +68,7 @@ fn merged<'a>(recordings: &'a [Recording]) -> Vec<Process<'a>> {
 
 fn side(recording: &Recording) -> Side<'_> {
     let processes = of_launch(&recording.sessions, &recording.launch);
-    let run_status = status_of(recording, &processes);
+    let run_status = RunStatus::of_recording(recording, &processes);
     Side { recording: recording.name.clone(), target: recording.launch.target.as_deref(), processes, run_status }
 }
 

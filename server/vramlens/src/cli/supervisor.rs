@@ -1,27 +1,23 @@
 //! Runs a command to its end, following the probes in all its processes.
 
 use std::io::{self, IsTerminal};
-use std::net::Shutdown;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, wait};
-use vramlens_protocol::host;
 use vramlens_protocol::recording::{End, Exit, Launch};
 use vramlens_report::process::of_launch;
-use vramlens_report::relevance;
 
 use super::live_warnings::LiveWarnings;
 use super::recorder::Recorder;
 use super::status_line::{self, StatusLine};
 use super::target::Target;
 use crate::collect::hub::Hub;
+use crate::job::probes::Probes;
 use crate::job::signals::SignalRelay;
 use crate::job::watch::Watch;
 use crate::lock::lock;
@@ -29,8 +25,6 @@ use crate::os::exit::from_wait_status;
 
 /// How often the recording and the status line are renewed.
 const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
-/// How often processes are looked at. Importing PyTorch takes several times as long.
-const SCAN: Duration = Duration::from_millis(150);
 /// A shorter run gets no status line.
 const LONG_RUN: Duration = Duration::from_secs(3);
 /// How long processes that the command leaves behind are waited for.
@@ -47,16 +41,15 @@ pub struct Supervisor<'a> {
 
 impl Supervisor<'_> {
     pub fn run(self, target: &Target) -> Result<End> {
-        let (listener, socket) = host::listen_unlisted()?;
+        let probes = Probes::listen()?;
         // So that orphans are still seen to be of the job.
         let _ = set_child_subreaper(Some(getpid()));
-        let child = target.spawn(&socket)?;
+        let child = target.spawn(&probes.address)?;
         // Only now, so that the program inherits what `nohup` ignores.
         let relay = SignalRelay::new()?;
         let (pid, signals, hub) = (Pid::from_child(&child), relay.handle(), self.hub);
-        let (status_line, probes) = (&Mutex::new(StatusLine::default()), &Mutex::new(Some(Vec::new())));
+        let status_line = &Mutex::new(StatusLine::default());
         let (while_running, ticks) = mpsc::channel::<()>();
-        let (is_over, socket) = (&AtomicBool::new(false), &socket);
         thread::scope(|scope| {
             let clear_status = || {
                 let mut held = lock(status_line);
@@ -64,28 +57,14 @@ impl Supervisor<'_> {
                 held
             };
             scope.spawn(move || relay.run(pid, clear_status));
-            scope.spawn(move || follow_probes(hub, &listener, probes));
             scope.spawn(move || self.keep_informing(status_line, &ticks));
-            let watching = scope.spawn(move || {
-                let mut watch = Watch::new(hub, socket);
-                while !is_over.load(Ordering::Relaxed) {
-                    watch.scan();
-                    relevance::finished_helpers(&hub.sessions.all()).into_iter().for_each(|id| hub.sessions.forget(id));
-                    watch.wait(SCAN);
-                }
-                watch
+            let end = probes.follow(hub, Watch::new(hub, &probes.address), child.id(), || {
+                let exit = wait_for(pid);
+                signals.close();
+                wait_for_the_rest();
+                exit
             });
-            let exit = wait_for(pid);
-            signals.close();
-            wait_for_the_rest();
             drop(while_running);
-            is_over.store(true, Ordering::Relaxed);
-            let watch = watching.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            let end = exit.map(|exit| watch.finish(child.id(), exit));
-            // Frees the followers of processes that live on, and then the listener.
-            let streams = lock(probes).take().into_iter().flatten().filter_map(|stream| stream.upgrade());
-            streams.for_each(|stream| drop(stream.shutdown(Shutdown::Read)));
-            let _ = host::connect(socket);
             Ok(end?)
         })
     }
@@ -108,22 +87,10 @@ impl Supervisor<'_> {
                 break;
             }
         }
-    }
-}
-
-/// `None` once the command has ended.
-type Probes = Mutex<Option<Vec<Weak<UnixStream>>>>;
-
-fn follow_probes(hub: &Arc<Hub>, listener: &UnixListener, probes: &Probes) {
-    thread::scope(|scope| {
-        while let Ok(stream) = host::accept(listener).map(Arc::new) {
-            let mut probes = lock(probes);
-            let Some(probes) = probes.as_mut() else { break };
-            probes.retain(|stream| stream.strong_count() > 0);
-            probes.push(Arc::downgrade(&stream));
-            scope.spawn(move || hub.follow(&stream).map_err(|error| eprintln!("vramlens: {error:#}")));
+        if let Some(warnings) = &mut warnings {
+            status_line::write(&warnings.withdrawals(&of_launch(&self.hub.sessions.all_diagnosed(), self.launch)));
         }
-    });
+    }
 }
 
 /// Reaps the orphans that end meanwhile.

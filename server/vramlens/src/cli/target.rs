@@ -16,6 +16,8 @@ use crate::files::settings::{Settings, folder_of};
 use crate::installation;
 use crate::simulation::Simulation;
 
+const CELLS_FILE: &str = "cells.json";
+
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
@@ -69,6 +71,8 @@ pub struct Target {
     /// As Python imports them.
     pub included: Vec<String>,
     pub simulation: Option<Simulation>,
+    /// The file that has a notebook's cells.
+    pub cell_sources: Option<PathBuf>,
     words: Vec<OsString>,
     variables: Vec<(&'static str, OsString)>,
     /// For a notebook's cells and its kernel's sockets.
@@ -94,7 +98,7 @@ impl Target {
                     "a notebook takes no arguments; options for vramlens go before {name}"
                 );
                 cells = code_cells(notebook, &code_file::read(stand_in.unwrap_or(notebook))?)?;
-                let plan = folder.insert(private_folder()?).path().join("cells.json");
+                let plan = folder.insert(private_folder()?).path().join(CELLS_FILE);
                 fs::write(&plan, serde_json::to_vec(&cells)?)?;
                 let runner = installation::bootstrap_folder()?.join("run_notebook.py");
                 let whole = fs::canonicalize(notebook).or_else(|_| path::absolute(notebook))?;
@@ -119,6 +123,7 @@ impl Target {
             launch: launch(program, &cells, settings),
             included,
             simulation: None,
+            cell_sources: folder.as_ref().map(|folder| folder.path().join(CELLS_FILE)),
             words,
             variables,
             _folder: folder,

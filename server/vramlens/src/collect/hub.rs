@@ -17,6 +17,7 @@ use vramlens_session::journal::Journal;
 use vramlens_session::nvml::Reading;
 use vramlens_session::update::ParsedUpdate;
 
+use super::attendance::Attendance;
 use super::driver::Driver;
 use super::kept_samples::KeptSamples;
 use super::message::read_message;
@@ -42,6 +43,7 @@ pub enum Change {
 
 pub struct Hub {
     pub sessions: Sessions,
+    pub attendance: Mutex<Attendance>,
     driver: Driver,
     sampling_thread: OnceLock<Thread>,
     /// Whether each session keeps what `take_entry` needs.
@@ -66,9 +68,9 @@ impl Hub {
     }
 
     fn start(keeps_journals: bool, is_job: bool, editor: Option<Box<dyn Fn(Change) + Send + Sync>>) -> Arc<Hub> {
-        let (sessions, driver, sampling_thread) = Default::default();
+        let (sessions, attendance, driver, sampling_thread) = Default::default();
         let gpu_users = is_job.then(Mutex::default);
-        let hub = Arc::new(Hub { sessions, driver, sampling_thread, keeps_journals, gpu_users, editor });
+        let hub = Arc::new(Hub { sessions, attendance, driver, sampling_thread, keeps_journals, gpu_users, editor });
         let shared = hub.clone();
         hub.sampling_thread.get_or_init(|| thread::spawn(move || shared.keep_sampling()).thread().clone());
         hub
@@ -144,7 +146,14 @@ impl Hub {
     /// Follows one probe until it closes the connection.
     pub fn follow(self: &Arc<Self>, stream: &UnixStream) -> Result<()> {
         let mut reader = BufReader::new(stream);
-        let Some(Message::Hello(hello)) = read_message(&mut reader)? else { return Ok(()) };
+        let hello = match read_message(&mut reader)? {
+            Some(Message::Hello(hello)) => hello,
+            Some(Message::Notice { pid, notice }) => {
+                lock(&self.attendance).note(pid, notice);
+                return Ok(());
+            }
+            _ => return Ok(()),
+        };
         ensure!(
             hello.protocol == PROTOCOL,
             "process {} runs vramlens {}, which this server ({}) cannot read: upgrade the older one",
@@ -204,6 +213,7 @@ impl Hub {
         let steps = self.sessions.change(id, |slot| {
             slot.state.session_mut().no_nvml = self.driver.problem();
             slot.state.list_neighbours(&mut update);
+            self.gpu_users.iter().for_each(|_| lock(&self.attendance).note_figures(slot.state.hello.pid));
             slot.journal.iter_mut().for_each(|journal| journal.note(&update));
             slot.state.steps(update)
         });
@@ -252,7 +262,7 @@ impl Hub {
                     // If the probe has gone, the next read sees it.
                     let _ = reader.get_mut().write_all(b"\n");
                 }
-                Message::Hello(_) | Message::Unknown => {}
+                Message::Hello(_) | Message::Notice { .. } | Message::Unknown => {}
             }
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! Gathers what probes and NVML say.
 
+mod attendance;
 pub mod discovery;
 mod driver;
 pub mod hub;

@@ -20,7 +20,7 @@ pub fn price(trials: &Trials, setup: &Setup, singles: Vec<(Change, Outcome)>, fi
     let mut working = Vec::new();
     for (change, outcome) in singles {
         let (id, title, price) = (change.id.clone(), title(&change.id).to_owned(), outcome.price);
-        if let Some(failure) = &outcome.failure {
+        if let Some(failure) = outcome.failure() {
             fit.notes.push(format!("The option {id} does not work here. {failure}"));
             continue;
         }
@@ -43,7 +43,7 @@ pub fn price(trials: &Trials, setup: &Setup, singles: Vec<(Change, Outcome)>, fi
         let outcomes = sets.iter().zip(trials.run_all(sets.iter().map(|set| with(setup, set)))?);
         let combination = |(set, outcome): (&Vec<Change>, Outcome)| {
             let ids = set.iter().map(|change| change.id.clone()).collect();
-            outcome.failure.is_none().then_some(Combination { ids, price: outcome.price })
+            outcome.failure().is_none().then_some(Combination { ids, price: outcome.price })
         };
         priced = outcomes.filter_map(combination).collect();
     }

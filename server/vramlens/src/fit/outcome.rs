@@ -5,15 +5,18 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use vramlens_analysis::replay::Recording;
 use vramlens_protocol::fit::Price;
+use vramlens_protocol::gap::Hidden;
 use vramlens_protocol::place::Device;
 use vramlens_protocol::report::{Kind, Report};
 use vramlens_protocol::report_peak::Peak;
-use vramlens_protocol::simulation::{Change, Facts, ReadKind, Stop, TrialFacts};
+use vramlens_protocol::simulation::{Change, Facts, ReadKind, TrialFacts};
 use vramlens_protocol::size::{precise, size};
-use vramlens_report::ending::status_of;
+use vramlens_report::coverage::kinds::{NO_TENSORS, PROCESS_FAILED, VALUE_SETS_SHAPE, VALUES_NOT_TRIED};
+use vramlens_report::coverage::{Coverage, Unseen};
 use vramlens_report::name::place_label;
 use vramlens_report::peak::{self, words};
 use vramlens_report::process::of_launch;
+use vramlens_report::run_status::RunStatus;
 use vramlens_report::{json, simulation};
 
 /// For each way to divide the peak.
@@ -21,8 +24,7 @@ const ROWS: usize = 3;
 
 #[derive(Clone)]
 pub struct Outcome {
-    /// Why its figures are not those of the job, in sentences.
-    pub failure: Option<String>,
+    pub coverage: Coverage,
     pub price: Price,
     pub peak: Option<Peak>,
     pub peak_words: Option<(String, Vec<String>)>,
@@ -39,8 +41,8 @@ impl Outcome {
             bail!("{refusal}");
         }
         let processes = of_launch(&recording.sessions, &recording.launch);
-        let mut report = json::build(&processes);
-        status_of(recording, &processes).add_to(&mut report);
+        let report = json::build(&processes);
+        let run_status = RunStatus::of_recording(recording, &processes);
         let splits = processes.iter().flat_map(|it| it.session.all_splits().into_iter().map(move |split| (it, split)));
         let highest = splits.filter(|(_, split)| split.device != Device::Cpu).max_by_key(|(_, split)| split.bytes);
         let peak = highest.as_ref().map(|(process, split)| peak::json::build(process, split));
@@ -50,24 +52,20 @@ impl Outcome {
         let on_gpu = report.devices.iter().filter(|device| device.id != "cpu");
         let peak_bytes = on_gpu.filter_map(|device| device.peak_bytes).max().unwrap_or(0);
         let price = Price { peak_bytes, needs_bytes: needs(&facts) };
-        let mut outcome = Outcome { failure: None, price, peak, peak_words, facts, output, report };
-        outcome.failure = outcome.why_it_failed(recording);
-        Ok(outcome)
+        let mut coverage = run_status.coverage;
+        // `fit` tries other values, and goes by what they show.
+        [VALUE_SETS_SHAPE, VALUES_NOT_TRIED, NO_TENSORS].into_iter().for_each(|kind| coverage.remove(kind));
+        if !coverage.has(PROCESS_FAILED) && (peak_bytes == 0 || price.needs_bytes == 0) {
+            let reason = "the program made no tensors on the GPU";
+            coverage.add(Unseen::because(NO_TENSORS, reason).worded("The program made no tensors on the GPU."));
+        }
+        Ok(Outcome { coverage, price, peak, peak_words, facts, output, report })
     }
 
-    fn why_it_failed(&self, recording: &Recording) -> Option<String> {
-        let unmeasured = recording.end.as_ref().is_some_and(|end| !end.unmeasured.is_empty());
-        let is_endless = self.facts.iter().any(|facts| facts.stopped == Some(Stop::Endless));
-        match self.report.endings.first() {
-            Some(_) if self.facts.iter().any(|facts| facts.lacks_download) => Some(simulation::LACKS_DOWNLOAD.into()),
-            Some(ending) => Some(ending.message.clone()),
-            None if unmeasured => Some(self.report.missing.join(" ")),
-            None if is_endless => simulation::stop(&self.facts),
-            None if self.price.peak_bytes == 0 || self.trials().next().is_none() => {
-                Some("The program made no tensors on the GPU.".to_owned())
-            }
-            None => None,
-        }
+    /// Why its figures are not those of the job, in sentences.
+    pub fn failure(&self) -> Option<String> {
+        let messages = self.coverage.doubts(Hidden::Peak, 0).map(|unseen| unseen.message.as_str());
+        Some(Vec::from_iter(messages).join(" ")).filter(|failure| !failure.is_empty())
     }
 
     fn trials(&self) -> impl Iterator<Item = &TrialFacts> {
@@ -121,8 +119,7 @@ impl Outcome {
             let [low, high] = range.map(precise);
             format!("The steps' peaks go from {low} to {high}. A later batch may be larger still; --steps sees more.")
         });
-        let own = leaks.chain(growth).chain(range).chain(simulation::stop(&self.facts));
-        own.chain(simulation::gaps(&self.facts)).collect()
+        leaks.chain(growth).chain(range).collect()
     }
 
     pub fn notes_on_failure(&self) -> Vec<String> {
@@ -130,8 +127,8 @@ impl Outcome {
         let zeros = simulation::places(&self.facts, &all).map(|places| {
             format!("The program read values from the GPU at {places}. They were zeros, which may be why.")
         });
-        let unwritable = self.failure.as_deref().and_then(simulation::unwritable);
-        unwritable.or(zeros).into_iter().chain(simulation::gaps(&self.facts)).collect()
+        let unwritable = self.failure().as_deref().and_then(simulation::unwritable);
+        unwritable.or(zeros).into_iter().collect()
     }
 }
 

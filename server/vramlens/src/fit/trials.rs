@@ -14,6 +14,7 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tempfile::TempDir;
 use vramlens_analysis::replay::Recording;
 use vramlens_protocol::simulation::{Change, ReadKind};
@@ -43,6 +44,17 @@ pub struct Job {
 pub struct Watcher {
     pub on_progress: Box<dyn Fn(String) + Send + Sync>,
     pub is_cancelled: Arc<AtomicBool>,
+}
+
+impl Watcher {
+    /// For a terminal.
+    pub fn until_signal(on_progress: impl Fn(String) + Send + Sync + 'static) -> Result<Watcher> {
+        let watcher = Watcher { on_progress: Box::new(on_progress), is_cancelled: Arc::default() };
+        for signal in [SIGINT, SIGTERM, SIGHUP] {
+            signal_hook::flag::register(signal, watcher.is_cancelled.clone())?;
+        }
+        Ok(watcher)
+    }
 }
 
 /// How one run differs from the job as it stands.
@@ -127,10 +139,8 @@ impl<'a> Trials<'a> {
             _ => bail!("{}", output.trim_start_matches("vramlens: ")),
         };
         let outcome = Outcome::of(&recording, output)?;
-        let result = outcome
-            .failure
-            .as_ref()
-            .map_or(format!("needs {}", precise(outcome.price.needs_bytes)), |_| "failed".into());
+        let result =
+            outcome.failure().map_or(format!("needs {}", precise(outcome.price.needs_bytes)), |_| "failed".into());
         (self.watcher.on_progress)(format!("run {number}, {what}: {result}"));
         Ok(outcome)
     }

@@ -13,6 +13,8 @@ use crate::os::process_tree::command_line;
 use crate::os::procfs::{self, Stat};
 
 const PYTORCH: &str = "/libc10.so";
+/// PyTorch starts it to remove shared memory that is left behind. It makes no tensors.
+const MANAGER: &str = "torch_shm_manager";
 
 /// One program that a process has run.
 struct Image {
@@ -35,6 +37,8 @@ pub struct Watch<'a> {
     hub: &'a Hub,
     /// What `probe/src/os/marker.rs` maps.
     marker: String,
+    /// The process that all of the job's descend from.
+    root: u32,
     /// Each process of the machine, and whether it is of the job. Orphans become our children, so that never changes.
     is_member: BTreeMap<u32, bool>,
     images: BTreeMap<u32, Image>,
@@ -51,6 +55,7 @@ impl<'a> Watch<'a> {
         Watch {
             hub,
             marker: format!("/memfd:{}", runner.display()),
+            root: std::process::id(),
             is_member,
             images,
             handles,
@@ -58,6 +63,12 @@ impl<'a> Watch<'a> {
             exits,
             unmeasured,
         }
+    }
+
+    /// For the processes that another one starts.
+    pub fn from_now_on(hub: &'a Hub, runner: &Path, root: u32) -> Self {
+        let is_member = procfs::all_pids().into_iter().map(|pid| (pid, false)).collect();
+        Watch { root, is_member, ..Watch::new(hub, runner) }
     }
 
     pub fn scan(&mut self) {
@@ -90,7 +101,7 @@ impl<'a> Watch<'a> {
             return known;
         }
         let Some(parent) = procfs::stat(pid).map(|stat| stat.parent) else { return false };
-        let is_member = parent == std::process::id() || parent != 0 && self.is_of_job(parent);
+        let is_member = parent == self.root || parent != 0 && self.is_of_job(parent);
         // If the parent has just gone, the next scan finds the one that has adopted it.
         if parent == 0 || is_member || self.is_member.contains_key(&parent) {
             self.is_member.insert(pid, is_member);
@@ -114,7 +125,8 @@ impl<'a> Watch<'a> {
         if !image.has_probe {
             let mappings = procfs::mappings(pid);
             image.has_probe = mappings.contains(&self.marker);
-            image.uses = image.uses.or(mappings.contains(PYTORCH).then_some(Use::Pytorch));
+            image.uses =
+                image.uses.or((mappings.contains(PYTORCH) && image.command != MANAGER).then_some(Use::Pytorch));
         }
     }
 
@@ -139,6 +151,6 @@ impl<'a> Watch<'a> {
             let outlived = || goes_on().then(|| Unmeasured { pid, command: image.command.clone(), uses: Use::Later });
             self.unmeasured.extend(image.unmeasured(pid).or_else(outlived));
         }
-        End { pid, exits: self.exits.into_iter().collect(), unmeasured: self.unmeasured, simulated: Vec::new() }
+        End { pid, exits: self.exits.into_iter().collect(), unmeasured: self.unmeasured, ..End::default() }
     }
 }

@@ -10,6 +10,7 @@ use std::process::{Command, ExitCode};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result};
+use rustix::mount::{UnmountFlags, unmount};
 use vramlens_protocol::simulation::Facts;
 
 use self::card::Card;
@@ -54,8 +55,9 @@ impl Simulation {
         namespaces::confine(command, self.overlay.root(), &env::current_dir()?)
     }
 
-    /// Of the processes that have ended.
-    pub fn facts(&self) -> Vec<Facts> {
+    /// Drops all that was written, so that another simulation can begin. Returns the facts of the processes that ended.
+    pub fn end(self) -> Vec<Facts> {
+        let _ = unmount(self.overlay.root(), UnmountFlags::DETACH);
         let files = fs::read_dir(self.card.folder()).into_iter().flatten().flatten().map(|file| file.path());
         let mut all: Vec<_> = files.filter(|file| file.file_stem() == Some("facts".as_ref())).flat_map(read).collect();
         all.sort_by_key(|facts| facts.pid);

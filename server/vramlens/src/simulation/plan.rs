@@ -8,8 +8,8 @@ use vramlens_protocol::simulation::{Change, ReadKind};
 #[derive(Serialize)]
 pub struct Plan {
     pub steps: Option<u64>,
-    /// Calls of a model before the first optimizer is made are then not taken for steps.
-    pub expects_optimizer: bool,
+    /// The file that has a notebook's cells, since a kernel knows only those that have begun.
+    pub cells: Option<PathBuf>,
     pub trial: Option<Trial>,
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::env;
 
 use anstream::adapter::strip_str;
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use vramlens_analysis::diagnosis::Diagnosed;
@@ -13,15 +13,13 @@ use vramlens_protocol::host::now;
 use vramlens_protocol::probe::{Origin, Window};
 use vramlens_protocol::recording::Launch;
 use vramlens_protocol::report::{Kind, Report};
-use vramlens_protocol::size::size;
 use vramlens_report::annotated::{Listing, listings};
-use vramlens_report::ending::RunStatus;
 use vramlens_report::html::{self, Assets, Contents};
 use vramlens_report::name::{self, Name};
 use vramlens_report::process::Process;
+use vramlens_report::run_status::RunStatus;
 use vramlens_report::{json, terminal};
 
-use crate::cli::gates::{limited_devices, parse_size};
 use crate::collect::sessions::Sessions;
 use crate::files::settings::Settings;
 use crate::installation;
@@ -41,12 +39,6 @@ pub enum Question {
         window: Option<Window>,
     },
     Entries,
-    /// Why a test fails. `floor` is what each device held as it began.
-    Verdict {
-        no_leak: bool,
-        max_peak: Option<String>,
-        floor: HashMap<String, u64>,
-    },
 }
 
 /// `numbers` has IPython's number for each cell's text.
@@ -72,10 +64,6 @@ pub fn answer(
         }
         Question::Json { window } => json_report(session, window, numbers),
         Question::Cell { annotated } => cell(process(session, numbers)?, after, annotated),
-        Question::Verdict { no_leak, max_peak, floor } => {
-            let limit = max_peak.map(|text| parse_size(&text).map_err(|error| anyhow!(error))).transpose()?;
-            Ok(json!({"text": strip_str(&verdict(process(session, numbers)?, no_leak, limit, &floor)).to_string()}))
-        }
     }
 }
 
@@ -136,26 +124,4 @@ fn output(report: &Report, listings: &[Listing], processes: &[Process], span: Op
     Ok(
         json!({"html": html, "text": strip_str(terminal::render(report, whole, annotated, true).trim_end()).to_string()}),
     )
-}
-
-/// Empty if the test passes.
-fn verdict(process: Process, no_leak: bool, limit: Option<u64>, floor: &HashMap<String, u64>) -> String {
-    let status = &process.session.status;
-    if let Some(reason) = status.failure.as_ref().or(status.sampled_because.as_ref()) {
-        return format!("The test's memory could not be checked, because {reason}.");
-    }
-    let processes = [process];
-    let report = json::build(&processes);
-    let leaks = report.findings.iter().filter(|found| no_leak && found.kind == Kind::Leak);
-    let leaks = leaks.map(|leak| format!("The test leaks {}.", size(leak.bytes.unwrap_or(0))));
-    let excesses = limited_devices(&report).filter_map(|device| {
-        let (rise, limit) = (device.peak_bytes?.saturating_sub(*floor.get(&device.id).unwrap_or(&0)), limit?);
-        (rise > limit)
-            .then(|| format!("Tensors on {} rose by {}, over the limit of {}.", device.id, size(rise), size(limit)))
-    });
-    let reasons: Vec<_> = leaks.chain(excesses).collect();
-    if reasons.is_empty() {
-        return String::new();
-    }
-    format!("{}\n\n{}", reasons.join("\n"), terminal::render(&report, &processes, &listings(&processes), false))
 }

@@ -1,4 +1,4 @@
-//! `vramlens companion`: the server for a kernel or test run that has no editor. `_companion.py` is its only caller.
+//! `vramlens companion`: the server for a kernel or script that has no editor. `_companion.py` is its only caller.
 //!
 //! It follows one process, and answers each line of JSON on standard input with one on standard output.
 
