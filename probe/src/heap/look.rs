@@ -55,10 +55,12 @@ pub fn look<'py, T: Serialize + DeserializeOwned>(py: Python<'py>, mut work: imp
 }
 
 /// With the result come the source files that the copy has met and could not read.
+type Answer<T> = (T, Vec<String>);
+
 fn attempt<'py, T: Serialize + DeserializeOwned>(
     py: Python<'py>,
     work: &mut impl FnMut(InCopy<'py>) -> T,
-) -> (Result<(T, Vec<String>), Loss>, [u64; 2]) {
+) -> (Result<Answer<T>, Loss>, [u64; 2]) {
     // What a copy finds out is lost with it.
     let (slots, _) = (Slots::get(py), Autograd::get(py));
     let fork = |prepared: Prepared| {
