@@ -1,5 +1,6 @@
 //! Evidence of whether the program's work ran: what it made, which errors it met, and how the process ended.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -18,6 +19,14 @@ use crate::tracking::state;
 use crate::transport::notices;
 
 const LONGEST_MESSAGE: usize = 200;
+
+/// Reading the whole stack for each frame that an error leaves would take the square of its depth.
+const DEEPEST_STACK: usize = 256;
+
+thread_local! {
+    /// An error, and how many more of its events are passed over.
+    static TOO_DEEP: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
+}
 
 static HAS_TOLD_OF_TENSORS: AtomicBool = AtomicBool::new(false);
 
@@ -79,10 +88,15 @@ pub fn on_unwind(code: &Bound<'_, PyAny>, _offset: &Bound<'_, PyAny>, error: &Bo
 
 fn note_error(code: &Bound<'_, PyAny>, handler: Option<i32>, error: &Bound<'_, PyAny>) -> Option<()> {
     let (py, frame) = (code.py(), RawFrame::of_code(code));
+    let (id, (deep_id, left)) = (error.as_ptr().addr(), TOO_DEEP.take());
+    if id == deep_id && left > 0 {
+        TOO_DEEP.set((id, left - 1));
+        return None;
+    }
     let may_mean_no_more = error.is_instance_of::<PyLookupError>() || error.is_instance_of::<PyOSError>();
     ((may_mean_no_more || is_fault(error)) && state::is_user_code(&frame)).then_some(())?;
     let (class, message) = (error.get_type().name().ok()?.to_string_lossy().into_owned(), first_words(error));
-    let (id, message) = (error.as_ptr().addr(), message.unwrap_or_default());
+    let message = message.unwrap_or_default();
     state::with(|probe| {
         let handler = match handler {
             // An `except` has its line from its second instruction. Python's own handlers, which raise again, have none.
@@ -91,7 +105,9 @@ fn note_error(code: &Bound<'_, PyAny>, handler: Option<i32>, error: &Bound<'_, P
             }
             None => None,
         };
-        probe.capture_now(this_thread(), probe.layout?.running_frames(py, this_thread()));
+        let frames = probe.layout?.running_frames(py, this_thread());
+        TOO_DEEP.set((id, frames.len().saturating_sub(DEEPEST_STACK)));
+        probe.capture_now(this_thread(), frames);
         probe.ledger.note_exception(&probe.captured, ErrorEvent { id, class, message, may_mean_no_more, handler });
         Some(())
     })?
