@@ -303,6 +303,10 @@ def hostile_objects():
     sys.modules["hostile"], globals()["hostile"] = hostile[-2], hostile
     pile_up()
     del sys.modules["hostile"]
+    try:
+        raise meta("Hostile", (RuntimeError,), {"args": property(refuse), "__str__": refuse})("caught")
+    except RuntimeError:
+        pass
 
 
 def changed_views():

@@ -9,6 +9,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from types import FunctionType
 from typing import Any
 
 from vramlens import _probe
@@ -19,6 +20,11 @@ LONGEST_MESSAGE = 200
 _earlier_classes: set[int] = set()
 
 
+def _stored(base: type, name: str, of: Any) -> Any:
+    """Through a built-in base class, so that no code of the user's runs."""
+    return vars(base)[name].__get__(of)
+
+
 def _optimizer_classes() -> set[int]:
     """PyTorch marks the `step` of a class as it makes the first optimizer of it, so no hook is needed."""
     base = getattr(sys.modules.get("torch.optim.optimizer"), "Optimizer", None)
@@ -26,7 +32,8 @@ def _optimizer_classes() -> set[int]:
     while classes:
         kind = classes.pop()
         classes += type.__subclasses__(kind)
-        if getattr(vars(kind).get("step"), "__dict__", {}).get("hooked"):
+        step = _stored(type, "__dict__", kind).get("step")
+        if type(step) is FunctionType and vars(step).get("hooked") is True:
             used.add(id(kind))
     return used
 
@@ -63,12 +70,15 @@ def _watch_threads(undo: ExitStack) -> None:
 
 
 def _note_death(error: BaseException | None) -> None:
-    if error is None or "torch" not in sys.modules or (isinstance(error, SystemExit) and not error.code):
+    if error is None or "torch" not in sys.modules:
         return
-    frames = [(frame.f_code.co_filename, line or 0) for frame, line in traceback.walk_tb(error.__traceback__)]
-    words = next((argument for argument in error.args if type(argument) is str), "")
+    if issubclass(type(error), SystemExit) and _stored(SystemExit, "code", error) in (None, 0):
+        return
+    entries = traceback.walk_tb(_stored(BaseException, "__traceback__", error))
+    frames = [(frame.f_code.co_filename, line or 0) for frame, line in entries]
+    words = next((argument for argument in _stored(BaseException, "args", error) if type(argument) is str), "")
     message = words.partition("\n")[0][:LONGEST_MESSAGE].encode(errors="replace").decode()
-    if _probe.note_thread_death(type(error).__name__, message, frames):
+    if _probe.note_thread_death(_stored(type, "__name__", type(error)), message, frames):
         _probe.wake()
 
 

@@ -9,7 +9,7 @@ use pyo3::exceptions::{
     PyNameError, PyOSError, PyRuntimeError, PyTypeError, PyValueError,
 };
 use pyo3::prelude::*;
-use pyo3::types::{PyString, PyTuple};
+use pyo3::types::{PyString, PyTuple, PyType};
 use vramlens_ledger::ErrorEvent;
 use vramlens_protocol::probe::{Exception, Notice};
 
@@ -95,7 +95,7 @@ fn note_error(code: &Bound<'_, PyAny>, handler: Option<i32>, error: &Bound<'_, P
     }
     let may_mean_no_more = error.is_instance_of::<PyLookupError>() || error.is_instance_of::<PyOSError>();
     ((may_mean_no_more || is_fault(error)) && state::is_user_code(&frame)).then_some(())?;
-    let (class, message) = (error.get_type().name().ok()?.to_string_lossy().into_owned(), first_words(error));
+    let (class, message) = (class_name(error)?, first_words(error));
     let message = message.unwrap_or_default();
     state::with(|probe| {
         let handler = match handler {
@@ -124,6 +124,12 @@ fn is_fault(error: &Bound<'_, PyAny>) -> bool {
         || error.is_instance_of::<PyNameError>()
         || error.is_instance_of::<PyArithmeticError>()
         || error.is_instance_of::<PyMemoryError>()
+}
+
+/// Read through `type`, past any metaclass.
+fn class_name(error: &Bound<'_, PyAny>) -> Option<String> {
+    let getter = error.py().get_type::<PyType>().getattr("__dict__").ok()?.get_item("__name__").ok()?;
+    getter.call_method1("__get__", (error.get_type(),)).ok()?.extract().ok()
 }
 
 /// Read through the base class, as `str()` could run the user's code.
