@@ -47,7 +47,7 @@ vsix: $(WHEEL) $(call npm-packages,view vscode)
 # All that needs no PyTorch.
 check: lint-rust test-rust
 
-# `ALL=1` adds slow repeats and more tests on each version.
+# `ALL=1` repeats more of the tests on each version.
 # Two at a time, so that downloads overlap with the build. The server is not optimised, which builds far sooner.
 test: export CARGO_PROFILE_RELEASE_OPT_LEVEL := 0
 test:
@@ -87,8 +87,7 @@ test-rust:
 
 # JupyterLab's tests run their kernels in the environment that has no vramlens.
 test-python: $(ENVS)/3.12/installed $(ENVS)/kernel/ready $(ENVS)/nvim/bin/nvim system-packages
-	KERNEL_PYTHON=$(ENVS)/kernel/bin/python NVIM=$(ENVS)/nvim/bin/nvim $(MAIN)/python -m pytest -q -n 2 --dist worksteal \
-		$(if $(ALL),,-m 'not repeat')
+	KERNEL_PYTHON=$(ENVS)/kernel/bin/python NVIM=$(ENVS)/nvim/bin/nvim $(MAIN)/python -m pytest -q -n 2 --dist worksteal
 
 # The oldest and newest are tested on PyTorch and IPython; those between, on Python's frames. `ALL=1` has the whole of each.
 BY_PYTHON := figures $(if $(ALL),holders harmless)

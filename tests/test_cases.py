@@ -1,7 +1,6 @@
-"""Live runs of some problems in `cases/`, or with `ALL_CASES=1` of more. `cargo test` checks all, from recordings."""
+"""Live runs of the problems in `cases/` that a fix cures. `cargo test` checks all, from recordings."""
 
 import json
-import os
 import shutil
 import sys
 
@@ -32,11 +31,6 @@ CURED = [
 ]
 # No edit cures these and keeps their results.
 ADVISED = ["seed-fisher-loop"]
-SAMPLE = ["ctx-output-attribute", "lru-cache-method", "rnn-streaming-state", "seed-fisher-loop"]
-
-
-def chosen(names):
-    return [name for name in names if name in SAMPLE or "ALL_CASES" in os.environ]
 
 
 def program(name, folder):
@@ -64,12 +58,12 @@ def check(findings, expect):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", chosen(name for name in SEEDS if not CASES[name].get("depends_on_values")))
+@pytest.mark.parametrize("name", [name for name in SEEDS if not CASES[name].get("depends_on_values")])
 def test_on_the_gpu(name, tmp_path):
     check(run(program(name, tmp_path), any_gpu(tmp_path)).report["findings"], CASES[name])
 
 
-@pytest.mark.parametrize("name", chosen(CURED + ADVISED))
+@pytest.mark.parametrize("name", CURED + ADVISED)
 def test_a_leak_is_found_and_then_cured_or_advised_on(name, tmp_path):
     path, output = program(name, tmp_path), tmp_path / "report.json"
     source = path.read_text()

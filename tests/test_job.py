@@ -158,3 +158,12 @@ def test_the_users_own_sitecustomize_and_path_are_as_they_were(job, tmp_path):
     script(tmp_path, "import builtins; builtins.greeting = 'own'", "sitecustomize.py")
     check = "import sys; assert greeting == 'own' and not any('_bootstrap' in folder for folder in sys.path)"
     assert job("python", "-c", check, PYTHONPATH=os.fspath(tmp_path))[1]["endings"] == []
+
+
+def test_a_subprocess_has_no_thread_or_socket_until_it_imports_a_library(tmp_path):
+    look = "print(len(os.listdir('/proc/self/task')), len(os.listdir('/proc/self/fd')))"
+    child = f"import copy, json, os; {look}; import ctypes; {look}"
+    path = script(tmp_path, f"import subprocess, sys\nsubprocess.run([sys.executable, '-c', {child!r}])")
+    before, after = command("run", path.name, cwd=tmp_path).stdout.splitlines()
+    assert before == "1 4"
+    assert after.split()[0] == "3"

@@ -4,8 +4,8 @@ import json
 import sys
 
 import pytest
-from support.machine import PROGRAMS
-from support.runs import script
+from support.machine import PROGRAMS, no_gpu
+from support.runs import command, script
 
 FAULTS = "crash abort exit spin swell overflow deadlock sleep corrupt write_shared write_file remove_file kill"
 UNTOUCHED = {"memory": ["00" * 6, [1, 2, 3], 1 << 20], "log": 0, "noticed": [[], "", True]}
@@ -88,3 +88,24 @@ def test_freed_objects_that_a_module_lists_are_passed_over(nursery, tmp_path):
     """
     with nursery.start(script(tmp_path, source)) as child:
         assert child.finish() == (0, "True 0\n", "")
+
+
+def test_what_a_lost_snapshot_would_have_seen_fails_a_gate_and_an_earlier_finding_stays(tmp_path):
+    source = """
+    import os, sys, torch
+    def leak():
+        kept = []
+        for _ in range(20):
+            kept.append(torch.ones(1 << 20))
+    early = []
+    for _ in range(20):
+        early.append(torch.ones(1 << 20))
+    sys.addaudithook(lambda event, _: event == "sys._current_frames" and os.abort())
+    leak()
+    """
+    options = ["--fail-on", "oom,leak", "--format", "json", "--output", "report.json"]
+    done = command("run", *options, script(tmp_path, source).name, cwd=tmp_path, env=no_gpu())
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert [(gap["id"], gap["line"]) for gap in report["gaps"]] == [("growth-missed", 6)]
+    assert [found["holder"] for found in report["findings"]] == ["early"]
+    assert done.returncode == 1

@@ -156,6 +156,18 @@ pub struct Status {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_stopped: bool,
     pub progress: Progress,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missed_growth: Option<MissedGrowth>,
+}
+
+/// Memory that a statement kept from one iteration to the next, and that no heap snapshot has seen.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct MissedGrowth {
+    pub site: Site,
+    pub bytes: u64,
+    /// Why there was none.
+    pub because: String,
 }
 
 /// How far a process has got with its work.

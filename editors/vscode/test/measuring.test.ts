@@ -8,7 +8,6 @@ import { outOfMemory } from "./chapters/outOfMemory";
 import { explorePanel } from "./chapters/panel";
 import { remoteKernel } from "./chapters/remote";
 import { runScript } from "./chapters/script";
-import { RUNS_ALL } from "./support/inputs";
 import { type Stage, scenario } from "./support/scenario";
 
 const stage: Stage = {
@@ -28,9 +27,7 @@ scenario("from the first run on", stage, async (scene) => {
   await outOfMemory(scene);
   await restartKernel(scene, example);
   await editAllDay(scene);
-  if (RUNS_ALL) {
-    await findTheLargest(scene);
-  }
+  await findTheLargest(scene);
   await runScript(scene);
   await remoteKernel(scene);
   await lateKernel(scene);

@@ -3,7 +3,6 @@ import * as fs from "node:fs";
 import * as path from "node:path";
 import { BUNDLE_LINK, STARTUP_ENTRY } from "../src/kernel/startupEntries";
 import { eventually } from "./support/eventually";
-import { RUNS_ALL } from "./support/inputs";
 import { Notebook, writeNotebook } from "./support/notebook";
 import { Panel } from "./support/panel";
 import { type Stage, scenario } from "./support/scenario";
@@ -21,7 +20,6 @@ const PRETEND_OLD = "import sys; sys.version_info = (3, 9, 18)";
 
 const stage: Stage = {
   name: "obstacles",
-  skip: !RUNS_ALL,
   settings: { [SETTING]: [OWN_ENTRY], "security.workspace.trust.enabled": true },
   prepare(server) {
     writeNotebook(path.join(server.workspace, "first.ipynb"), ["total = 1 + 1"]);

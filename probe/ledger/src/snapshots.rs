@@ -10,6 +10,7 @@ use vramlens_protocol::heap::{Edge, Failure, GrowthId, HeapSnapshot, Holding, Ke
 use vramlens_protocol::host::now;
 use vramlens_protocol::peaks::Phase;
 use vramlens_protocol::place::{Device, Site};
+use vramlens_protocol::probe::MissedGrowth;
 
 use crate::block::{Block, SearchResult};
 use crate::floor::NOTABLE_BYTES;
@@ -206,9 +207,27 @@ impl Ledger {
         due
     }
 
+    pub fn note_missed_snapshot(&mut self, because: &str) {
+        self.tables.stacks.mark_missed();
+        self.status.missed_growth = self.largest_missed(because.to_owned());
+    }
+
+    fn largest_missed(&self, because: String) -> Option<MissedGrowth> {
+        let missed = self.tables.stacks.all.iter().enumerate().filter(|(_, stack)| stack.missed_bytes > 0);
+        let (id, stack) = missed.max_by_key(|(_, stack)| stack.missed_bytes)?;
+        Some(MissedGrowth { site: self.tables.sites(id).last()?, bytes: stack.missed_bytes, because })
+    }
+
     /// Publishes a heap snapshot, and watches the first block of each growth to see whether it is let go.
     pub fn add_snapshot(&mut self, snapshot: HeapSnapshot) -> Arc<HeapSnapshot> {
         self.tables.stacks.mark_explained();
+        if snapshot.holdings.is_some()
+            && !self.is_in_backward()
+            && let Some(missed) = self.status.missed_growth.take()
+        {
+            self.tables.stacks.mark_seen();
+            self.status.missed_growth = self.largest_missed(missed.because);
+        }
         self.is_snapshot_due = false;
         let mut watched = FxHashMap::<u64, Vec<Site>>::default();
         let lasting = snapshot.holders.iter().filter(|holder| !holder.retainer.passes(Edge::Cycle));

@@ -11,6 +11,8 @@ use crate::lines::PerDevice;
 /// Fewer blocks than this from one stack are no sign of growth.
 const GROWTH_BLOCKS: u64 = 6;
 const GROWTH_BYTES: u64 = 256 << 10;
+/// No finding is smaller.
+const MIN_MISSED_BYTES: u64 = 2 << 20;
 
 #[derive(Default)]
 pub struct Stack {
@@ -29,6 +31,8 @@ pub struct Stack {
     signalled_peak: u64,
     signalled_floor: u64,
     iteration: (u64, u64),
+    /// The floor that called for a heap snapshot and got none.
+    pub missed_bytes: u64,
 }
 
 impl Stack {
@@ -102,6 +106,19 @@ impl Stacks {
         for stack in &mut self.all {
             stack.explained_bytes = stack.explained_bytes.max(stack.live_bytes);
         }
+    }
+
+    /// For when a heap snapshot is due and there is none. Growth that has doubled since the last could be a new leak.
+    pub fn mark_missed(&mut self) {
+        for stack in self.all.iter_mut().filter(|it| it.signalled_floor >= MIN_MISSED_BYTES.max(it.explained_bytes * 2))
+        {
+            stack.missed_bytes = stack.missed_bytes.max(stack.signalled_floor);
+        }
+    }
+
+    /// For when a heap snapshot has seen all that is alive.
+    pub fn mark_seen(&mut self) {
+        self.all.iter_mut().filter(|it| it.live_bytes * 2 >= it.missed_bytes).for_each(|it| it.missed_bytes = 0);
     }
 
     /// For a new cell run: memory that was freed counts as growth when it comes back, and blocks are traced anew.

@@ -22,6 +22,7 @@ class Options:
 
     def __init__(self, *, is_worker: bool = False) -> None:
         self.is_kernel, self.is_worker, self.is_loader = False, is_worker, False
+        self.is_deferred = False
         self.libraries = _library_folders()
         self.included: list[str] = []
         self.runner = os.environ.get(RUNNER_VARIABLE)

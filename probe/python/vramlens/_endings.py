@@ -63,6 +63,7 @@ def _note_uncaught() -> None:
     error = getattr(sys, "last_value", None)
     if isinstance(error, BaseException) and _reached_the_top(error.__traceback__):
         note(error)
+        _probe.wake()
 
 
 def _reached_the_top(traceback: TracebackType | None) -> bool:

@@ -14,6 +14,8 @@ from vramlens._entry import Entry
 from vramlens._failure import essential
 
 INCLUDE_VARIABLE = "VRAMLENS_INCLUDE"
+# The runner's address again, once a Python of its job has started.
+JOINED_VARIABLE = "VRAMLENS_JOINED"
 SIMULATION_VARIABLE = "VRAMLENS_SIM_PLAN"
 
 _options: _attach.Options | None = None
@@ -37,10 +39,14 @@ def join() -> None:
     options = _options = _attach.Options(is_worker=entry.is_worker)
     options.included = [package.replace(".", "/") for package in included]
     options.libraries += [os.path.abspath(entry.console_script)] if entry.console_script else []
+    is_subprocess, os.environ[JOINED_VARIABLE] = os.environ.get(JOINED_VARIABLE) == options.runner, options.runner or ""
     if entry.is_kernel:
         sys.meta_path.insert(0, _ShellWatcher(lambda shell: _start(options, shell)))
         return
+    options.is_deferred = is_subprocess and not entry.is_worker and "ctypes" not in sys.modules
     _start(options)
+    if options.is_deferred:
+        sys.meta_path.insert(0, _LibraryWatcher(options))
     if entry.is_worker:
         _watch_processes()
     elif entry.command:
@@ -115,6 +121,25 @@ def _accept(runner: str) -> None:
         _options = _attach.Options(is_worker=True)
         _attach.restart(_options, []) if _attach.is_attached() else _start(_options)
         _watch_processes()
+
+
+class _LibraryWatcher:
+    """Finds no module. With the standard library alone a process cannot reach a GPU, so its probe may sleep."""
+
+    # Python itself tries these.
+    _TRIED = ("usercustomize", "org", "vramlens")
+
+    def __init__(self, options: _attach.Options) -> None:
+        self._options = options
+
+    def find_spec(self, name: str, *_args: Any, **_kwargs: Any) -> None:
+        package = name.partition(".")[0]
+        is_plain = package in self._TRIED or (package in sys.stdlib_module_names and package != "ctypes")
+        if self._options.is_deferred and not is_plain:
+            self._options.is_deferred = False
+            if not self._options.is_worker:
+                _probe.wake()
+                _probe.begin_script()
 
 
 class _ShellWatcher:

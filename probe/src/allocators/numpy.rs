@@ -4,7 +4,7 @@
 //! slices of a data set are no growth, and a batch does not count as the whole set.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, c_int, c_void};
 use std::mem::transmute;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -67,9 +67,12 @@ struct Context {
     context: *mut c_void,
 }
 
+/// A block's address, which outlasts it.
+type Entry = (usize, Weak<Block>);
+
 /// By the object that owns the memory, and how many there were after the dead were last removed. It is only tried, since
 /// a forked child may have inherited it held; the GIL keeps threads apart.
-static BLOCKS: Mutex<(BTreeMap<usize, Weak<Block>>, usize)> = Mutex::new((BTreeMap::new(), 0));
+static BLOCKS: Mutex<(BTreeMap<usize, Entry>, usize)> = Mutex::new((BTreeMap::new(), 0));
 
 thread_local! {
     /// What `tensor_from_numpy` was given, while it runs.
@@ -89,6 +92,11 @@ pub fn hook<E: AllocatorEvents>() {
             _ = redirect("libtorch_python.so", from, from_numpy as FromNumpy as *const (), &FROM_NUMPY);
         }
     }
+}
+
+/// Of all these blocks, and of some that have been freed.
+pub fn addresses() -> BTreeSet<usize> {
+    BLOCKS.try_lock().iter().flat_map(|blocks| blocks.0.values().map(|&(address, _)| address)).collect()
 }
 
 unsafe extern "C-unwind" fn from_numpy(result: usize, object: *mut PyObject, warns: bool) -> usize {
@@ -139,16 +147,16 @@ unsafe extern "C-unwind" fn delete(context: *mut c_void) {
 fn block_of<E: AllocatorEvents>(array: &Array) -> Option<Arc<Block>> {
     let (owner, bytes) = (owner(array)?, extent(array)?);
     let (blocks, purged_at) = &mut *BLOCKS.try_lock().ok()?;
-    if let Some(known) = blocks.get(&owner).and_then(Weak::upgrade) {
+    if let Some(known) = blocks.get(&owner).and_then(|(_, block)| block.upgrade()) {
         return Some(known);
     }
     if blocks.len() > 2 * *purged_at + 64 {
-        blocks.retain(|_, block| block.strong_count() > 0);
+        blocks.retain(|_, (_, block)| block.strong_count() > 0);
         *purged_at = blocks.len();
     }
     record_cpu::<E>(array.data, bytes);
     let block = Arc::new(Block(array.data.addr(), record_cpu::<E>));
-    blocks.insert(owner, Arc::downgrade(&block));
+    blocks.insert(owner, (block.0, Arc::downgrade(&block)));
     Some(block)
 }
 

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::time_budget::{self, LOSS_BUDGET, time_worked};
+use crate::allocators::numpy;
 use crate::autograd::internals::Autograd;
 use crate::cpython::gil::{InCopy, Slots};
 use crate::os::copy::{Loss, Prepared, Side};
@@ -83,9 +84,11 @@ fn spare_memory() -> u64 {
     (left / 2).clamp(MEMORY.start, MEMORY.end)
 }
 
-/// No value of a tensor is ever read.
+/// No value of a tensor is ever read. The size of a block that is NumPy's can reach past its memory.
 fn large_cpu_blocks(probe: &Probe) -> Vec<Range<usize>> {
-    let blocks = probe.ledger.cpu_blocks().filter(|&(_, size)| size >= MIN_OMITTED_BYTES);
+    let of_numpy = numpy::addresses();
+    let blocks =
+        probe.ledger.cpu_blocks().filter(|(address, size)| *size >= MIN_OMITTED_BYTES && !of_numpy.contains(address));
     let mut ranges: Vec<_> = blocks.map(|(address, size)| address..address + size as usize).collect();
     ranges.sort_unstable_by_key(|range| std::cmp::Reverse(range.len()));
     ranges.truncate(MAX_OMITTED);

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use vramlens_ledger::Ledger;
 use vramlens_protocol::heap::{Failure, HeapSnapshot};
 
 use super::look::{Look, look};
@@ -20,6 +21,8 @@ use crate::os::lock::lock;
 use crate::tracking::probe::Probe;
 use crate::tracking::state;
 use crate::tracking::switch::{self, catching_panics};
+
+const NO_TIME: &str = "heap snapshots had used up their time";
 
 static IS_PENDING: AtomicBool = AtomicBool::new(false);
 /// Whether it need not wait for the main thread, which may itself be waiting for the thread that has called for it.
@@ -61,9 +64,11 @@ pub fn request(reason: Option<Reason>) -> bool {
     true
 }
 
-pub fn request_for_growth(by_any_thread: bool) -> bool {
+pub fn request_for_growth(ledger: &mut Ledger, by_any_thread: bool) -> bool {
     let has_time = request(None);
-    if has_time && by_any_thread {
+    if !has_time {
+        ledger.note_missed_snapshot(NO_TIME);
+    } else if by_any_thread {
         allow_any_thread();
     }
     has_time
@@ -121,26 +126,32 @@ fn take_unguarded(
     let mut snapshot = HeapSnapshot { is_between_runs: namespace.is_some(), ..HeapSnapshot::default() };
     let cache = lock(&SEARCH_CACHE).clone().unwrap_or_default();
     let plan = Plan { namespace, is_in_backward, may_take_long, failure: failure.as_ref(), cache };
-    if level == 0 {
-        snapshot.holdings = Some(Vec::new());
-    } else if let Some(scan) = has_time.then(|| scan_a_copy(py, plan)).flatten() {
-        *lock(&SEARCH_CACHE) = Some(scan.cache);
-        scan.suspects.watch();
-        scan.searched.map(|it| state::with(|probe| probe.ledger.mark_searched(&it.unreached, &it.hopeless)));
-        if let Some((failure, partition)) = failure.as_mut().zip(scan.partition.as_ref()).filter(|_| !scan.is_partial) {
-            let on_device = partition.roles.iter().filter(|((device, _), _)| *device == failure.device);
-            failure.roles = on_device.map(|&((_, role), bytes)| (role, bytes)).collect();
+    let scan = || if has_time { scan_a_copy(py, plan) } else { Err(NO_TIME.to_owned()) };
+    match (level > 0).then(scan) {
+        None => snapshot.holdings = Some(Vec::new()),
+        Some(Ok(scan)) => take_in(scan, &mut snapshot, failure.as_mut()),
+        Some(Err(because)) => {
+            state::with(|probe| probe.ledger.note_missed_snapshot(&because));
+            // An empty snapshot would pass for an explanation of all growth so far.
+            (!is_for_growth).then_some(())?;
         }
-        (snapshot.holders, snapshot.is_partial) = (scan.holders, scan.is_partial);
-        snapshot.holdings = scan.partition.map(|partition| partition.holdings);
-    } else if is_for_growth {
-        // An empty snapshot would pass for an explanation of all growth so far.
-        return None;
     }
     state::with(|probe| probe.ledger.add_snapshot(HeapSnapshot { failure, ..snapshot }))
 }
 
-fn scan_a_copy<'py>(py: Python<'py>, mut plan: Plan<'_, 'py>) -> Option<Scan> {
+fn take_in(scan: Scan, snapshot: &mut HeapSnapshot, failure: Option<&mut Failure>) {
+    *lock(&SEARCH_CACHE) = Some(scan.cache);
+    scan.suspects.watch();
+    scan.searched.map(|it| state::with(|probe| probe.ledger.mark_searched(&it.unreached, &it.hopeless)));
+    if let Some((failure, partition)) = failure.zip(scan.partition.as_ref()).filter(|_| !scan.is_partial) {
+        let on_device = partition.roles.iter().filter(|((device, _), _)| *device == failure.device);
+        failure.roles = on_device.map(|&((_, role), bytes)| (role, bytes)).collect();
+    }
+    (snapshot.holders, snapshot.is_partial) = (scan.holders, scan.is_partial);
+    snapshot.holdings = scan.partition.map(|partition| partition.holdings);
+}
+
+fn scan_a_copy<'py>(py: Python<'py>, mut plan: Plan<'_, 'py>) -> Result<Scan, String> {
     let Look { outcome, working, copying } = look(py, |copy| scan(copy, plan.clone()).ok());
     let of_heap = outcome.as_ref().ok().and_then(Option::as_ref).map_or(0, |scan| scan.heap_microseconds);
     HEAP_BUDGET.spend(of_heap);
@@ -156,6 +167,6 @@ fn scan_a_copy<'py>(py: Python<'py>, mut plan: Plan<'_, 'py>) -> Option<Scan> {
             plan.cache.is_heap_too_large = true;
             scan_a_copy(py, plan)
         }
-        outcome => outcome.ok()?,
+        outcome => outcome.and_then(|scan| scan.ok_or(Loss::Panicked)).map_err(|loss| loss.to_string()),
     }
 }

@@ -60,6 +60,8 @@ pub struct Options {
     is_kernel: bool,
     is_worker: bool,
     is_loader: bool,
+    /// Whether it sleeps until it is woken, though it is no worker.
+    is_deferred: bool,
     libraries: Vec<PathBuf>,
     included: Vec<String>,
     runner: Option<PathBuf>,
@@ -69,7 +71,8 @@ pub struct Options {
 fn start(py: Python<'_>, options: Options) -> PyResult<()> {
     fork::in_each_child(after_fork);
     let mut publisher = Publisher::new(options.is_kernel, rank::variable("RANK"), options.runner.clone());
-    if !options.is_worker {
+    let sleeps = options.is_worker || options.is_deferred;
+    if !sleeps {
         publisher.open()?;
     }
     if let Some(runner) = &options.runner {
@@ -98,7 +101,7 @@ fn start(py: Python<'_>, options: Options) -> PyResult<()> {
     rank::begin(None);
     py.detach(|| *lock(&PUBLISHER) = Some(publisher));
     IS_ASLEEP.store(true, Ordering::SeqCst);
-    Ok(if options.is_worker { Ok(()) } else { start_threads() }?)
+    Ok(if sleeps { Ok(()) } else { start_threads() }?)
 }
 
 fn role(is_worker: bool, is_loader: bool) -> ProcessRole {

@@ -50,7 +50,7 @@ pub struct Level {
 pub struct Callbacks {
     pub on_allocation: fn(&Ledger, Device),
     /// Is told whether any thread may take the snapshot. Returns whether there is time for one.
-    pub on_growth: fn(bool) -> bool,
+    pub on_growth: fn(&mut Ledger, bool) -> bool,
     /// A new peak has blocks whose modules are not known.
     pub on_unlabelled: fn(),
 }

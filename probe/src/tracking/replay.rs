@@ -30,7 +30,7 @@ impl Probe {
         }
         let News { has_grown, has_grown_in_thread, has_idle_line } = self.replay(layout);
         self.ledger.settle();
-        if has_grown && (self.callbacks.on_growth)(has_grown_in_thread) {
+        if has_grown && (self.callbacks.on_growth)(&mut self.ledger, has_grown_in_thread) {
             event_queue::with(EventQueue::end_steady_state);
             if has_grown_in_thread {
                 self.clock.iter().for_each(Thread::unpark);

@@ -41,6 +41,7 @@ impl RunStatus {
             let matters = is_shown || is_main || session.status.torch.is_some();
             if matters {
                 seen.extend(probes::of_process(session, who.as_deref(), is_shown, end));
+                seen.extend(probes::missed_growth(process));
                 seen.extend(work::dead_thread(process, who.as_deref()));
                 seen.extend(simulated::undecided_growth(process));
             }

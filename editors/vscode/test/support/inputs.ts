@@ -8,9 +8,6 @@ export const ARTIFACTS = path.join(REPOSITORY, "tests/artifacts");
 /** Whether to take every screenshot, sharp and in each theme. Otherwise only failures leave one. */
 export const TAKES_PICTURES = Boolean(process.env.PICTURES);
 
-/** Whether to include slow steps, as `make test ALL=1` does. */
-export const RUNS_ALL = Boolean(process.env.ALL);
-
 function required(variable: string, meaning: string): string {
   const value = process.env[variable];
   if (!value) {

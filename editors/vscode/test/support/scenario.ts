@@ -28,14 +28,13 @@ export interface Stage {
   /** Names the logs and screenshots. */
   readonly name: string;
   readonly settings?: Record<string, unknown>;
-  readonly skip?: boolean;
   /** Writes files before VS Code starts. */
   readonly prepare: (server: CodeServer) => void;
 }
 
 /** A test in a fresh installation of VS Code. */
 export function scenario(title: string, stage: Stage, play: (scene: Scene) => Promise<void>): void {
-  it(title, { skip: stage.skip }, async (test) => {
+  it(title, async (test) => {
     const server = new CodeServer(stage.name, stage.settings);
     let workbench: Workbench | undefined;
     const step: Scene["step"] = async (stepTitle, body) => {

@@ -38,6 +38,7 @@ pub const CUT_OFF: GapKind = kind("cut-off", More, Peak, First);
 pub const SAMPLED: GapKind = kind("sampled", More, Findings, First);
 pub const LIBRARY_ONLY: GapKind = kind("library-only", More, Findings, First);
 pub const HOLDERS_UNKNOWN: GapKind = kind("holders-unknown", More, Findings, First);
+pub const GROWTH_MISSED: GapKind = kind("growth-missed", More, Findings, First);
 pub const NO_VARIABLES: GapKind = kind("no-variables", More, Findings, Elsewhere);
 pub const NO_TRACE: GapKind = kind("no-trace", More, Peak, First);
 

@@ -1,10 +1,17 @@
 //! What the probes could not measure.
 
 use vramlens_analysis::diagnosis::Diagnosed;
+use vramlens_protocol::probe::MissedGrowth;
 use vramlens_protocol::recording::{End, Unmeasured, Use};
+use vramlens_protocol::size::size;
 
-use super::kinds::{CUT_OFF, HOLDERS_UNKNOWN, LIBRARY_ONLY, NO_TRACE, NO_VARIABLES, NOT_MEASURED, SAMPLED};
+use super::kinds::{
+    CUT_OFF, GROWTH_MISSED, HOLDERS_UNKNOWN, LIBRARY_ONLY, NO_TRACE, NO_VARIABLES, NOT_MEASURED, SAMPLED,
+};
 use super::{Coverage, Unseen};
+use crate::json::place;
+use crate::name::place_label;
+use crate::process::Process;
 use crate::relevance::ran_only_libraries;
 
 /// `who` names the process, if there are others. One that is not shown has no findings to miss.
@@ -33,6 +40,14 @@ pub fn of_process(session: &Diagnosed, who: Option<&str>, is_shown: bool, end: O
         coverage.add(own(NO_TRACE, reason));
     }
     coverage
+}
+
+pub fn missed_growth(process: &Process) -> Option<Unseen> {
+    let MissedGrowth { site, bytes, because } = process.session.status.missed_growth.as_ref()?;
+    let place = place(&|source| process.name(source), *site);
+    let at = place.as_ref().map_or(String::new(), |place| format!(" at {}", place_label(place)));
+    let reason = format!("memory grew by {}{at}, and its holder was not looked for, as {because}", size(*bytes));
+    Some(Unseen::because(GROWTH_MISSED, reason).at(place))
 }
 
 /// The processes that have no figures at all.
