@@ -30,7 +30,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export PYO3_BUILD_EXTENSION_MODULE := 1
 
 .PHONY: demo wheel vsix check test lint lint-rust test-rust test-python test-versions test-vscode test-gpu bench published card fuzz generated recordings dev lock
-.PHONY: outside test-cpython system-packages downloads test-install running-tests idle-checks
+.PHONY: outside test-accuracy test-cpython system-packages downloads test-install running-tests idle-checks
 .SECONDARY:
 .SECONDEXPANSION:
 
@@ -56,13 +56,13 @@ test:
 	$(MAKE) -j2 --output-sync running-tests idle-checks
 
 downloads:
-	$(MAKE) -j1 $(patsubst %,$(ENVS)/%/ready,tools kernel suite $(NEWEST) $(OLDEST)) $(ENVS)/nvim/bin/nvim \
+	$(MAKE) -j1 $(patsubst %,$(ENVS)/%/ready,tools kernel suite card $(NEWEST) $(OLDEST)) $(ENVS)/nvim/bin/nvim \
 		$(ENVS)/code-server/bin/code-server $(call npm-packages,view vscode jupyterlab)
 
 # With nothing to wait for, the longest job starts first.
 running-tests:
 	$(MAKE) -j1 test-python vsix
-	$(MAKE) -j2 --output-sync -o vsix -o system-packages test-vscode test-versions
+	$(MAKE) -j2 --output-sync -o vsix -o system-packages test-vscode test-accuracy test-versions
 
 # These take the time that the tests spend waiting. The wheel's profile has the dependencies built already.
 idle-checks:
@@ -123,6 +123,9 @@ else
 	$(call compare,$(ENVS)/outside/bin/python) libraries samples debug_allocator valgrind
 	for version in $(NEWEST) $(OLDEST); do $(call compare,$(ENVS)/$$version/bin/python) threaded samples 10 || exit; done
 endif
+
+test-accuracy: $(ENVS)/card/installed
+	$(ENVS)/card/bin/python -m pytest -q -p no:cacheprovider tests/test_accuracy.py
 
 test-vscode: vsix $(ENVS)/kernel/ready $(ENVS)/code-server/bin/code-server system-packages
 	cd editors/vscode && CODE_SERVER_PREFIX=$(ENVS)/code-server KERNEL_PYTHON=$(ENVS)/kernel/bin/python \

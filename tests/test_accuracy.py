@@ -8,6 +8,7 @@ import pytest
 from benchmarks.card import H100_BYTES, H100_MIB, simulated
 from support.machine import MIB, TESTS
 
+# `make test-accuracy` has the libraries that ran on the H100.
 pytest.importorskip("peft")
 
 
