@@ -8,6 +8,7 @@ SOURCES := pyproject.toml setup.py Cargo.toml Cargo.lock \
 	$(shell find protocol probe server editors/view editors/jupyterlab -type f -print \
 		-o -regex '.*/\(node_modules\|out\|labextension\|_view\|__pycache__\|.*egg-info\)' -prune)
 APT := apt-get update -qq && apt-get install -y -qq --no-install-recommends
+compare = PYTHONPATH=tests $(1) -m outside
 npm-packages = $(patsubst %,editors/%/node_modules/.package-lock.json,$(1))
 
 # Which of tests/requirements/ each Python is tested with.
@@ -106,15 +107,15 @@ test-python-%: $(ENVS)/%/installed
 		$(tests-$*:%=tests/test_%.py)
 	$(ENVS)/$*/bin/python -m pytest -q -p no:cacheprovider -m 'not gpu' tests/test_figures.py $(unmarked-$*)
 
+# Pytest itself does not run on 3.10.0.
 test-oldest-%: $(ENVS)/%/installed
-	$(ENVS)/$*/bin/python -m pytest -q -p no:cacheprovider tests/test_looking.py tests/test_outside.py \
-		-k 'crash or gradient or freed or threaded and GPU'
+	$(call compare,$(ENVS)/$*/bin/python) threaded 0 1
+	$(if $(filter 3.12.0,$*),$(ENVS)/$*/bin/python -m pytest -q -p no:cacheprovider tests/test_looking.py -k 'not a_fault')
 
 test-cpython: $(ENVS)/suite/installed
 	$(ENVS)/suite/bin/python -m pytest -q -p no:cacheprovider tests/test_outside.py -k cpython
 
 # With PYTHON=... it sets nothing up, and runs PARTS there.
-compare = PYTHONPATH=tests $(1) -m outside
 outside: $(if $(PYTHON),,$(patsubst %,$(ENVS)/%/installed,suite outside $(NEWEST) $(OLDEST)))
 ifdef PYTHON
 	$(call compare,$(PYTHON)) $(PARTS)

@@ -8,7 +8,8 @@ from outside.comparison import compare
 
 JOBS = [*suites.threaded(0, 2), suites.debug_allocator(100, 1)[0], *suites.samples(40)[:3]]
 JOBS += suites.libraries("lightning_fit", "transformers_generate") if find_spec("lightning") else []
-JOBS += suites.cpython("gc", "threading", "asyncio.test_tasks") if find_spec("test.test_gc") else []
+# None of these waits for a set time, which a busy machine would miss even without the probe.
+JOBS += suites.cpython("gc", "weakref", "asyncio.test_futures") if find_spec("test.test_gc") else []
 
 
 @pytest.mark.parametrize("job", JOBS, ids=str)

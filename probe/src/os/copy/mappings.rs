@@ -26,7 +26,10 @@ pub(super) fn could_disturb_rdma() -> bool {
     }
     // SAFETY: that is the function's signature.
     let ask = |function| unsafe { std::mem::transmute::<*mut c_void, extern "C" fn() -> c_int>(function)() };
-    symbols::resolve(LIBRARY, c"ibv_is_fork_initialized").is_none_or(|function| ask(function) == IBV_FORK_DISABLED)
+    match symbols::resolve(LIBRARY, c"ibv_is_fork_initialized") {
+        Some(function) => ask(function) == IBV_FORK_DISABLED,
+        None => std::env::var_os("RDMAV_FORK_SAFE").is_none(),
+    }
 }
 
 /// While it lasts, a fork gets zeros for these ranges. That spares copying their page tables, and spares the program
