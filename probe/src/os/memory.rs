@@ -12,6 +12,11 @@ fn field(table: &str, name: &str) -> Option<u64> {
     Some(kibibytes.parse::<u64>().ok()? << 10)
 }
 
+pub fn page_size() -> usize {
+    // SAFETY: it only reads a variable of the loader's, so a signal handler may ask too.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
 pub fn resident() -> Option<Resident> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
     let bytes = field(&status, "VmRSS:")?;

@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use plt_rs::{DynamicLibrary, LoadedLibrary, collect_modules};
 
+use super::memory::page_size;
+
 /// Whether the file is `name`, or a version of it such as `name.12`.
 pub fn loaded(name: &str) -> Option<LoadedLibrary<'static>> {
     collect_modules()
@@ -54,7 +56,7 @@ pub unsafe fn import_slot(
     // SAFETY: the slot is an aligned pointer in a mapped data page. The page stays writable, since it is shared
     // with the library's variables.
     unsafe {
-        let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+        let page = page_size();
         if libc::mprotect(with_exposed_provenance_mut(slot / page * page), page, libc::PROT_READ | libc::PROT_WRITE)
             != 0
         {

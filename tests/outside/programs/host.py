@@ -3,6 +3,7 @@
 import json
 import os
 import runpy
+import signal
 import sys
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import torch
 if __name__ == "__main__":
     # As the probe does under stress, so that the probe is the only difference.
     sys.setswitchinterval(1e-6)
+    # A job in the background ignores Ctrl-C, which some tests wait for.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     model = torch.nn.Linear(256, 256, device="cuda" if torch.cuda.is_available() else "cpu")
     kept = [model(model.weight).sum() for _ in range(4)]
     sys.stdout.reconfigure(line_buffering=True)

@@ -36,9 +36,7 @@ def with_gradients(outputs, inputs):
 
 def operator(info):
     for sample in islice(info.sample_inputs(DEVICE, torch.float32, requires_grad=info.supports_autograd), SAMPLES):
-        outputs = with_gradients(info(sample.input, *sample.args, **sample.kwargs), sample.input)
-        # Some leave their result uninitialised.
-        yield [] if "empty" in info.name or "resize" in info.name else outputs
+        yield with_gradients(info(sample.input, *sample.args, **sample.kwargs), sample.input)
 
 
 def module(info):
@@ -59,6 +57,8 @@ else:
     infos, run = module_db, module
 
 warnings.simplefilter("ignore")
+# This fills what operators leave uninitialised.
+torch.use_deterministic_algorithms(True, warn_only=True)
 # Any import moves the moment of a collection, and with it the peak.
 gc.disable()
 for number, info in list(enumerate(infos))[:: int(sys.argv[2])]:

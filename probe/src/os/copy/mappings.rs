@@ -48,7 +48,7 @@ impl Drop for Omission<'_> {
 }
 
 fn advise(ranges: &[Range<usize>], advice: c_int) {
-    let page = rustix::param::page_size();
+    let page = memory::page_size();
     for range in ranges {
         let (start, end) = (range.start.next_multiple_of(page), range.end / page * page);
         // SAFETY: neither advice changes the memory of this process.

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::loss::{BLOCKED, TOO_LARGE, TOO_LONG, exit};
+use crate::os::memory::page_size;
 
 const TICK_MICROSECONDS: i64 = 20_000;
 /// What any work may take. It counts the processor's time, so that a busy machine gets the same answers.
@@ -52,7 +53,7 @@ pub(super) extern "C" fn on_tick(_: c_int) {
     let usage = usage();
     let worked = microseconds(usage.ru_utime) + microseconds(usage.ru_stime);
     // A page that is copied on writing adds a fault, and nothing to the resident size. A huge page does the opposite.
-    let copied = usage.ru_minflt as u64 * rustix::param::page_size() as u64;
+    let copied = usage.ru_minflt as u64 * page_size() as u64;
     let added = (usage.ru_maxrss as u64).saturating_sub(FIRST_RESIDENT.load(Relaxed)) << 10;
     let is_idle = worked.saturating_sub(WORKED.swap(worked, Relaxed)) < IDLE_MICROSECONDS;
     IDLE_TICKS.store(if is_idle { IDLE_TICKS.load(Relaxed) + 1 } else { 0 }, Relaxed);
