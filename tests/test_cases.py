@@ -63,6 +63,11 @@ def test_on_the_gpu(name, tmp_path):
     check(run(program(name, tmp_path), any_gpu(tmp_path)).report["findings"], CASES[name])
 
 
+def test_a_library_that_stores_after_its_callback_is_blamed_on_the_call_into_it(tmp_path):
+    name = "seed-lbfgs-history"
+    check(run(program(name, tmp_path), no_gpu()).report["findings"], CASES[name])
+
+
 @pytest.mark.parametrize("name", CURED + ADVISED)
 def test_a_leak_is_found_and_then_cured_or_advised_on(name, tmp_path):
     path, output = program(name, tmp_path), tmp_path / "report.json"

@@ -109,3 +109,24 @@ def test_the_forecast_is_when_the_gpu_really_fills(tmp_path):
     fitted = int(run(script(tmp_path, source.format(steps=1000)), env).done.stdout)
     (finding,) = run(script(tmp_path, source.format(steps=20)), env).report["findings"]
     assert finding["message"].endswith(f"At this rate cuda:0 is full in about {fitted - 20} more.")
+
+
+def test_a_holder_that_one_loop_fills_and_a_later_one_swells(tmp_path, device, device_env):
+    source = f"""
+    import torch
+    model = torch.nn.Linear(512, 1).to("{device}")
+    class Data:
+        def __init__(self):
+            self.views = [{{"image": torch.ones(512, 512, dtype=torch.uint8, device="{device}")}} for _ in range(200)]
+        def view(self, index):
+            view = self.views[index]
+            view["image"] = view["image"].float()
+            return view
+    def main():
+        data = Data()
+        for step in range(80):
+            model(data.view(step)["image"]).sum().backward()
+    main()
+    """
+    findings = run(script(tmp_path, source), device_env).report["findings"]
+    assert [(found["kind"], found["bytes_per_iteration"]) for found in findings] == [("leak", MIB)]

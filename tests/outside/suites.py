@@ -7,7 +7,7 @@ from outside.comparison import PROGRAMS, Job
 
 CPYTHON = ["gc", "weakref", "threading", "signal", "subprocess", "asyncio", "multiprocessing_fork"]
 CPYTHON += ["multiprocessing_spawn"]
-VALGRIND = ["valgrind", "--quiet", "--error-exitcode=99", "--undef-value-errors=no"]
+VALGRIND = ["valgrind", "--quiet", "--error-exitcode=99", "--undef-value-errors=no", "--leak-check=no"]
 VALGRIND += [f"--suppressions={PROGRAMS.parent / 'valgrind.supp'}"]
 
 

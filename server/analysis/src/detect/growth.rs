@@ -82,7 +82,7 @@ fn verdicts<'a>(observed: &Observations<'a>) -> Vec<Verdict<'a>> {
         };
         let knows_more = |other: &&Verdict| match holder.is_remainder {
             true => !other.blame.holder.is_remainder,
-            false => other.blame.certainty > Certainty::Allocation,
+            false => other.blame.certainty > Certainty::Allocation && !other.blame.growth.is_apart_from(growth),
         };
         vague.blame.certainty == Certainty::Allocation
             && all.iter().filter(knows_more).any(|other| other.blame.holder.growth.iter().any(has_it))

@@ -21,9 +21,14 @@ use crate::thresholds::{MIN_GROWTH_BYTES, MIN_ITERATIONS, MIN_RERUNS};
 pub fn judge<'a>(observed: &Observations<'a>, sample: &'a HolderSample) -> Option<Verdict<'a>> {
     let depths: BTreeSet<_> = sample.holder().growth.iter().map(|growth| growth.in_loop.depth).collect();
     let mut best = None::<Verdict>;
-    for verdict in
-        depths.into_iter().rev().map(Some).chain([None]).filter_map(|depth| judge_at(observed, sample, depth))
-    {
+    // So may one loop's, as it loads a data set into the holder, and that of a later loop a leak.
+    let in_turn = |depth| {
+        let mut judged = Vec::new();
+        std::iter::from_fn(move || {
+            judge_at(observed, sample, depth, &judged).inspect(|it| judged.push(it.blame.growth))
+        })
+    };
+    for verdict in depths.into_iter().rev().map(Some).chain([None]).flat_map(in_turn) {
         tracing::debug!(holder = %sample.holder().retainer, verdict.bytes, ?verdict.reason, "judged a growing holder");
         if verdict.is_leak() {
             return Some(verdict);
@@ -35,14 +40,20 @@ pub fn judge<'a>(observed: &Observations<'a>, sample: &'a HolderSample) -> Optio
     best
 }
 
-/// Looks at the loops down to a depth, or with none at the re-runs of cells.
-fn judge_at<'a>(observed: &Observations<'a>, sample: &'a HolderSample, depth: Option<u32>) -> Option<Verdict<'a>> {
+/// Looks at the loops down to a depth, or with none at the re-runs of cells, that ran apart from those `judged`.
+fn judge_at<'a>(
+    observed: &Observations<'a>,
+    sample: &'a HolderSample,
+    depth: Option<u32>,
+    judged: &[&Growth],
+) -> Option<Verdict<'a>> {
     let (holder, over_reruns) = (sample.holder(), depth.is_none());
     let counts = |growth: &&Growth| {
         let loop_kind = growth.in_loop.loop_kind;
         (loop_kind == LoopKind::Cell) == over_reruns
             && (loop_kind == LoopKind::Body && !growth.is_concatenated || growth.iterations > growth.loop_runs + 1)
             && depth.is_none_or(|depth| growth.in_loop.depth <= depth)
+            && judged.iter().all(|other| growth.is_apart_from(other))
             && growth.bytes >= MIN_GROWTH_BYTES
             // The latest iteration may be large, and the others have left only crumbs.
             && growth.per_iteration.total().saturating_mul(growth.iterations) >= MIN_GROWTH_BYTES / 2

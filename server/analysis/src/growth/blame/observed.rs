@@ -10,7 +10,9 @@ impl<'a> Search<'a, '_> {
     /// Innermost first.
     pub fn seen_storing(&self) -> Vec<Syntax<'a>> {
         let lines = self.holder.stored_at.iter().rev().filter_map(|&site| self.program.statement(site));
-        lines.flat_map(Syntax::sharing_its_line).collect()
+        // After a callback's last line its library goes on, and has no line events.
+        let only_returns = |it: &Syntax| it.kind() == NodeKind::ReturnStatement && it.calls().next().is_none();
+        lines.flat_map(Syntax::sharing_its_line).filter(|it| !only_returns(it)).collect()
     }
 
     /// For a statement that has another name for the holder, or leaves the storing to a library.
