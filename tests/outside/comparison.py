@@ -24,7 +24,7 @@ class Job:
     on_gpu: bool = False
     stress: int = 50
     env: dict = field(default_factory=dict)
-    # Goes before Python in the measured run.
+    # Goes before Python in both runs, since valgrind offers other vector instructions than the machine.
     checker: list = field(default_factory=list)
     # In seconds, for each next line of output.
     patience: int = 240
@@ -70,7 +70,7 @@ def _outcome(job, before, env):
 
 
 def compare(job):
-    alone, errors, _ = _outcome(job, [], {})
+    alone, errors, _ = _outcome(job, job.checker, {})
     if alone[0] != "ended with 0":
         return Comparison(0, 0, 0, [f"alone, it {alone[0]}", errors[-2000:]])
     runner = [vramlens(), "run", "--output", os.devnull, *job.checker]
