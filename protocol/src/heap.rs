@@ -304,10 +304,11 @@ impl Growth {
         key(self) == key(other)
     }
 
-    /// Whether one made all its blocks before the other made any. Old recordings have no last block.
+    /// Whether they are of two loops, and one made all its blocks before the other made any.
+    /// Old recordings have no last block.
     pub fn is_apart_from(&self, other: &Growth) -> bool {
         let is_before = |a: &Growth, b: &Growth| (a.first_block..b.first_block).contains(&a.last_block);
-        is_before(self, other) || is_before(other, self)
+        !self.is_of_same_loop(other) && (is_before(self, other) || is_before(other, self))
     }
 
     /// How many later iterations without growth show that it has stopped.
